@@ -11,17 +11,21 @@ else
 install = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
 endif
 
-.PHONY: demo test system-test fleet ui lint model benchmark constraints
+.PHONY: demo test system-test extras-test fleet ui lint model benchmark constraints
 
 demo: $(VENV)/.openai
 	$(BIN)/python -m demo $(if $(EXIT),--exit) $(if $(PORT),--port $(PORT))
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(or $(ARGS),--ignore tests/system --ignore tests/browser)
+	$(BIN)/python -m pytest $(or $(ARGS),--ignore tests/system --ignore tests/browser --ignore tests/extras)
 
 # Needs PostgreSQL, MySQL, Redis, Chromium and Prometheus: see docs/architecture.md.
 system-test: $(VENV)/.system-test
 	$(BIN)/python -m pytest $(or $(ARGS),tests/system tests/browser)
+
+# Needs bubblewrap and git, and downloads a small embedding model.
+extras-test: .venv-extras/.installed .venv-upstream/.installed
+	.venv-extras/bin/python -m pytest $(or $(ARGS),tests/extras)
 
 fleet: $(VENV)/.system-test
 	$(BIN)/python -m benchmarks.fleet $(ARGS)
@@ -29,11 +33,11 @@ fleet: $(VENV)/.system-test
 ui:
 	cd ui && npm ci --no-audit --no-fund && npm run lint && npm run build
 
-lint: $(VENV)/.system-test $(VENV)/.lint
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+lint: .venv-extras/.installed
+	.venv-extras/bin/ruff check .
+	.venv-extras/bin/ruff format --check .
+	.venv-extras/bin/mypy
+	.venv-extras/bin/lint-imports
 
 model: $(VENV)/.base
 	$(BIN)/python -m airflow_triage.classifiers.rebuild
@@ -41,11 +45,13 @@ model: $(VENV)/.base
 benchmark: $(VENV)/.test .venv-upstream/.installed
 	$(BIN)/python -m benchmarks.first_decision --upstream-python .venv-upstream/bin/python
 
+pin = echo "apache-airflow==$(1).*" | uv pip compile --quiet $(if $(UPGRADE),--upgrade) --universal \
+  --python-version 3.11 --no-header --no-annotate -c - pyproject.toml $(2) -o constraints/$(3).txt
+
 constraints:
-	for version in 3.3 3.4; do \
-	  echo "apache-airflow==$$version.*" | uv pip compile --quiet $(if $(UPGRADE),--upgrade) --universal --python-version 3.11 \
-	    --all-extras --no-header --no-annotate -c - pyproject.toml -o constraints/airflow-$$version.txt; \
-	done
+	$(call pin,3.3,--extra system-test,airflow-3.3)
+	$(call pin,3.4,--extra system-test,airflow-3.4)
+	$(call pin,3.4,--extra extras-test --extra lint,extras)
 
 %/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.12 ...")'
@@ -56,8 +62,12 @@ $(VENV)/.base: $(VENV)/pyvenv.cfg pyproject.toml $(CONSTRAINTS)
 	$(call install,$(VENV)) -c $(CONSTRAINTS) -e .
 	@touch $@
 
-$(VENV)/.openai $(VENV)/.test $(VENV)/.system-test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.openai $(VENV)/.test $(VENV)/.system-test: $(VENV)/.%: $(VENV)/.base
 	$(call install,$(VENV)) -c $(CONSTRAINTS) -e '.[$*]'
+	@touch $@
+
+.venv-extras/.installed: .venv-extras/pyvenv.cfg pyproject.toml constraints/extras.txt
+	$(call install,.venv-extras) -c constraints/extras.txt -e '.[extras-test,lint]'
 	@touch $@
 
 .venv-upstream/.installed: .venv-upstream/pyvenv.cfg $(CONSTRAINTS)

@@ -4,7 +4,15 @@ from importlib.util import find_spec
 from typing import Any
 
 _HOOKS = "airflow_triage.provider.hooks.pydantic_ai"
-_DECORATORS = ("agent", "llm", "llm_branch", "llm_file_analysis", "llm_schema_compare", "llm_sql")
+_DECORATORS = (
+    "agent",
+    "llm",
+    "llm_batch",
+    "llm_branch",
+    "llm_file_analysis",
+    "llm_schema_compare",
+    "llm_sql",
+)
 
 
 def get_provider_info() -> dict[str, Any]:
@@ -94,6 +102,8 @@ def _connection_types() -> list[dict[str, Any]]:
         _connection_type("Azure", " (Azure OpenAI)", azure, host="Azure Endpoint"),
         _connection_type("Bedrock", " (AWS Bedrock)", bedrock),
         _connection_type("Vertex", " (Google Vertex AI)", vertex),
+        _framework_type("LangChain", model="Chat Model", embed_model="Embedding Model"),
+        _framework_type("LlamaIndex", llm_model="LLM Model", embed_model="Embedding Model"),
     ]
 
 
@@ -112,6 +122,20 @@ def _connection_type(platform: str, title: str, fields: dict[str, Any], host: st
             "fallback_conn_ids": _field("Fallback Connections", "array", items={"type": "string"}),
             **fields,
         },
+    }
+
+
+def _framework_type(name: str, **labels: str) -> dict[str, Any]:
+    return {
+        "connection-type": name.lower(),
+        "hook-class-name": f"airflow_triage.provider.hooks.{name.lower()}.{name}Hook",
+        "hook-name": name,
+        "ui-field-behaviour": {
+            "hidden-fields": ["schema", "port", "login"],
+            "relabeling": {"password": "API Key", "host": "Base URL"},
+            "placeholders": {},
+        },
+        "conn-fields": {field: _field(label) for field, label in labels.items()},
     }
 
 

@@ -45,3 +45,15 @@ class ReviewedOutputValidationError(ValueError):
 
 class LowConfidenceError(ValueError):
     """The model was less sure than a ``DecisionPolicy`` with ``on_uncertain="fail"`` demands."""
+
+
+class ToolRunnerMaxIterationsError(RuntimeError):
+    """Anthropic's tool runner reached ``max_iterations`` before the model had answered."""
+
+
+class ManagedAgentInvocationError(RuntimeError):
+    """A vendor's agent failed in a way that another prompt would not mend."""
+
+
+class ManagedAgentRejected(Exception):
+    """A vendor's agent refused the prompt, and might accept it in other words."""

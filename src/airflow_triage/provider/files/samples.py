@@ -13,6 +13,7 @@ from itertools import islice
 from typing import Any
 
 from airflow_triage.provider.exceptions import LLMFileAnalysisLimitExceededError
+from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.files.reading import read_up_to
 from airflow_triage.provider.masking import dumps_masked
 
@@ -127,7 +128,5 @@ def _with_schema(schema: str, records: Iterable[Any], rows: int) -> Sample:
 
 
 def _optional(module: str, extra: str) -> Any:
-    try:
+    with needs_extra(extra, f"Reading {extra} files"):
         return import_module(module)
-    except ImportError as error:
-        raise ImportError(f"Reading {extra} files needs: pip install 'airflow-triage[{extra}]'") from error

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
+from airflow_triage.provider.extras import needs_extra
+
 if TYPE_CHECKING:
     from airflow.sdk import Connection
     from pydantic_ai import AbstractToolset
@@ -78,11 +80,9 @@ class MCPHook(BaseHook):
         return True, "The connection's fields are valid. The server was not contacted."
 
     def _build(self, connection: Connection) -> AbstractToolset[Any]:
-        try:
+        with needs_extra("mcp", "MCP"):
             from fastmcp.client.transports import SSETransport, StdioTransport, StreamableHttpTransport
             from pydantic_ai.mcp import MCPToolset
-        except ImportError as error:
-            raise ImportError("MCP needs an extra: pip install 'airflow-triage[mcp]'") from error
 
         extra = connection.extra_dejson
         transports: dict[str, Callable[[], Any]] = {

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseHook
 
+from airflow_triage.provider.extras import needs_extra
+
 if TYPE_CHECKING:
     from airflow.providers.common.sql.config import DataSourceConfig
     from airflow.providers.common.sql.hooks.sql import DbApiHook
@@ -41,12 +43,8 @@ def describe_table(hook: DbApiHook, table: str, *, with_keys: bool = False) -> s
 
 
 def describe_files(source: DataSourceConfig) -> str:
-    try:
+    with needs_extra("datafusion", "Reading the schema of files"):
         from airflow.providers.common.sql.datafusion.engine import DataFusionEngine
-    except ImportError as error:
-        raise ImportError(
-            "Reading the schema of files needs DataFusion: pip install 'airflow-triage[datafusion]'"
-        ) from error
     engine = DataFusionEngine()
     engine.register_datasource(source)
     if not (columns := engine.get_table_schema(source.table_name)):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.sql import SQLSafetyError
 
-try:
+with needs_extra("sql", "Checking SQL"):
     import sqlglot
     from sqlglot import exp
-except ImportError as error:
-    raise ImportError("Checking SQL needs sqlglot: pip install 'airflow-triage[sql]'") from error
 
 Kinds = Sequence[type[exp.Expr]]
 
