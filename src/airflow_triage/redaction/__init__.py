@@ -18,15 +18,19 @@ _LOOKBACK = 1 << 19
 _OPENERS = ("\n", " ", "-----BEGIN", "eyJ", "Failing row", "[SQL:", "[parameters:")
 
 
-def redact(text: str) -> str:
-    """Mask registered secrets, credentials, emails, card numbers and echoed row values."""
+def redact(text: str, *, keep_lines: bool = False) -> str:
+    """Mask registered secrets, credentials, emails, card numbers and echoed row values.
+
+    With `keep_lines`, the line breaks inside a secret stay, so every line keeps its number.
+    """
     # A mask changes how its neighbours read, so go on until nothing changes.
     for _ in range(_MAX_PASSES):
         views = layers(text)
-        masked = _mask(text, [*registered_secrets(text), *_find(views, assigned_secrets, CREDENTIALS.find)])
+        secrets = [*registered_secrets(text), *_find(views, assigned_secrets, CREDENTIALS.find)]
+        masked = _mask(text, secrets, keep_lines)
         if masked == text:
             # Only now, or `password@host` in a URL would pass for an email and lose its host.
-            masked = _mask(text, _find(views, PERSONAL_DATA.find))
+            masked = _mask(text, _find(views, PERSONAL_DATA.find), keep_lines)
         if masked == text:
             break
         text = masked
@@ -96,12 +100,14 @@ def _find(views: list[View], *finders: Callable[[str, str], Iterable[Span]]) -> 
     return found
 
 
-def _mask(text: str, spans: list[Span]) -> str:
+def _mask(text: str, spans: list[Span], keep_lines: bool = False) -> str:
     pieces: list[str] = []
     done = 0
     for start, end in sorted(spans):
         if start < end:
             if start > done or not pieces:
                 pieces += text[done:start], MASK
+            if keep_lines:
+                pieces.append("\n" * text.count("\n", max(start, done), end))
             done = max(done, end)
     return "".join(pieces) + text[done:]

@@ -1,0 +1,186 @@
+"""One run of a model within its budget. Near a limit the tools are withdrawn, so the model must answer."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_ai import (
+    Agent,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ModelSettings,
+    Tool,
+    UsageLimits,
+    UserPromptPart,
+    capture_run_messages,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.wrapper import WrapperModel
+
+from airflow_triage.assistant.budget import Budget, Ledger, Spent, Stop
+from airflow_triage.provider.hooks.pydantic_ai import PydanticAIHook
+from airflow_triage.provider.usage import model_usage
+from airflow_triage.records import ModelUsage
+from airflow_triage.redaction import excerpt
+
+_CHARACTERS_PER_TOKEN = 4
+_ANSWER_NOW = "No tools remain. Give your final answer now, from what you have seen."
+
+
+@dataclass(frozen=True)
+class Reply:
+    output: Any
+    """``None`` if the run stopped first."""
+    messages: list[ModelMessage]
+    """The conversation, history included, in a state from which it can go on."""
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Run:
+    """Its budget holds over all its questions. After ``ask``, read ``stopped`` and ``spent``."""
+
+    def __init__(self, conn_id: str, budget: Budget, ledger: Ledger) -> None:
+        self.budget, self.spent = budget, Spent()
+        self.stopped: Stop | None = None
+        self._conn_id, self._ledger = conn_id, ledger
+        self._deadline = time.monotonic() + budget.timeout_seconds
+        self._model = _Budgeted(PydanticAIHook.for_connection(conn_id).get_conn(), self)
+
+    async def ask(
+        self,
+        output_type: Any,
+        instructions: str,
+        prompt: str,
+        history: Sequence[ModelMessage] = (),
+        tools: Sequence[Tool[None]] = (),
+    ) -> Reply:
+        """The caller redacts what it sends. A fault of the model stops the run, and is not raised."""
+        steps = self.budget.max_steps
+        agent = Agent(
+            self._model, output_type=output_type, instructions=instructions, tools=tools, retries=steps
+        )
+        # Airflow's own tracing would otherwise export the conversation.
+        agent.instrument = False
+        with capture_run_messages() as messages:
+            try:
+                result = await agent.run(
+                    prompt, message_history=[*history], usage_limits=UsageLimits(request_limit=None)
+                )
+                return Reply(result.output, result.all_messages())
+            except _Stopped:
+                pass
+            except Exception as error:
+                self.stopped = self.stopped or Stop("error", excerpt(f"the model failed: {error}", 500))
+        while messages and isinstance(messages[-1], ModelResponse) and messages[-1].tool_calls:
+            messages.pop()
+        return Reply(None, messages)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    @property
+    def seconds_for_tools(self) -> float:
+        """Until the time that is kept for the last step, and none once that step has begun."""
+        grace = min(self.budget.final_turn_grace_seconds, self.budget.timeout_seconds / 4)
+        return 0.0 if self.stopped else self.seconds_left - grace
+
+    async def _step(
+        self, model: Model, messages: list[ModelMessage], settings: Any, parameters: ModelRequestParameters
+    ) -> ModelResponse:
+        size = _size(messages)
+        if reason := await asyncio.to_thread(self._ledger.refusal):
+            self.stopped = Stop("budget", reason)
+        self.stopped = self.stopped or self._limit(1, size, self.seconds_left)
+        if self.stopped:
+            raise _Stopped
+        seconds = self.seconds_left
+        if parameters.function_tools:
+            self.stopped = self._limit(2, size, self.seconds_for_tools)
+            seconds = seconds if self.stopped else self.seconds_for_tools
+        sent, offered = messages, parameters
+        if self.stopped:
+            sent = [*messages, ModelRequest([UserPromptPart(_ANSWER_NOW)])]
+            offered = replace(parameters, function_tools=[])
+        room = self.budget.token_budget - self._tokens - size
+        ours = ModelSettings(max_tokens=min(self.budget.max_tokens_per_call, room), cache=True)
+        try:
+            response = await self._request(model, seconds, sent, (settings or {}) | ours, offered)
+        except TimeoutError:
+            if offered.function_tools:
+                return await self._step(model, messages, settings, parameters)
+            self.stopped = self._out_of_time
+            raise _Stopped from None
+        if response.finish_reason == "length":
+            self.stopped = Stop(
+                "budget", f"the limit of {ours['max_tokens']:,} tokens in one answer is reached"
+            )
+        return response
+
+    async def _request(self, model: Model, seconds: float, *arguments: Any) -> ModelResponse:
+        used = ModelUsage(self._conn_id, model.model_name, model.system)
+        response = None
+        try:
+            response = await asyncio.wait_for(model.request(*arguments), seconds)
+            used = model_usage(self._conn_id, response)
+            return response
+        finally:
+            cost, spent = await asyncio.to_thread(self._ledger.record, used), self.spent
+            spent.model = used.model
+            spent.requests += 1
+            spent.input_tokens += used.input_tokens or 0
+            spent.output_tokens += used.output_tokens or 0
+            if response and spent.cost_usd is not None:
+                spent.cost_usd = None if cost is None else spent.cost_usd + cost
+
+    def _limit(self, requests: int, size: int, seconds: float) -> Stop | None:
+        """The limit that this many more requests of ``size`` tokens would pass."""
+        budget, cost = self.budget, self.spent.cost_usd
+        tokens = self._tokens + requests * size
+        if seconds <= 0:
+            return self._out_of_time
+        if self.spent.requests + requests > budget.max_steps:
+            return Stop("max_steps", f"the limit of {budget.max_steps} steps is reached")
+        if tokens >= budget.token_budget:
+            return Stop("budget", f"the budget of {budget.token_budget:,} tokens is reached")
+        if budget.cost_budget_usd is None:
+            return None
+        if cost is None:
+            return Stop("budget", f"a dollar budget needs the price of {self.spent.model} in [triage] prices")
+        is_over = cost * tokens / max(1, self._tokens) > budget.cost_budget_usd
+        return Stop("budget", f"the budget of ${budget.cost_budget_usd:g} is reached") if is_over else None
+
+    @property
+    def _tokens(self) -> int:
+        return self.spent.input_tokens + self.spent.output_tokens
+
+    @property
+    def _out_of_time(self) -> Stop:
+        return Stop("timeout", f"the time limit of {self.budget.timeout_seconds:g} s is reached")
+
+
+class _Budgeted(WrapperModel):
+    def __init__(self, wrapped: Model, run: Run) -> None:
+        super().__init__(wrapped)
+        self._run = run
+
+    async def request(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        return await self._run._step(self.wrapped, *args, **kwargs)
+
+
+def _size(messages: list[ModelMessage]) -> int:
+    """Estimate a request's tokens: those of the last exchange, and the text added since."""
+    added = 0
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse) and message.usage.total_tokens:
+            return message.usage.total_tokens + added // _CHARACTERS_PER_TOKEN
+        added += sum(len(str(getattr(part, "content", ""))) for part in message.parts)
+    return added // _CHARACTERS_PER_TOKEN
