@@ -1,0 +1,110 @@
+"""What a person asks the writer for. A request that cannot succeed is refused before it costs anything."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import re
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
+
+Kind = Literal[
+    "task_body",
+    "inline_function",
+    "bash",
+    "sql",
+    "operator_config",
+    "custom_operator",
+    "dag_spec",
+    "dag_file",
+]
+
+KINDS: dict[Kind, str] = {
+    "task_body": "Python task body (@task)",
+    "inline_function": "Python function",
+    "bash": "Bash script",
+    "sql": "SQL",
+    "operator_config": "Operator task",
+    "custom_operator": "Custom operator class",
+    "dag_spec": "Whole Dag",
+    "dag_file": "Change to a Dag file",
+}
+
+MAX_CODE_CHARACTERS = 200_000
+
+_REQUIRED = {"inline_function": "function_name", "dag_file": "existing"}
+_APPLIES_TO = {
+    "function_name": ("inline_function",),
+    "arguments": ("task_body", "inline_function"),
+    "dialect": ("sql",),
+    "operator": ("operator_config", "dag_spec"),
+}
+
+
+class WriteRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    kind: Kind
+    description: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
+    existing: str | None = Field(
+        None, max_length=MAX_CODE_CHARACTERS, description="The code to change. dag_file needs it."
+    )
+    function_name: str | None = Field(None, max_length=100, description="inline_function needs it.")
+    arguments: list[Annotated[str, Field(max_length=200)]] = Field(
+        default_factory=list,
+        max_length=50,
+        description="The parameters of a task_body or inline_function, such as `day: str` or `**context`.",
+    )
+    dialect: str | None = Field(
+        None, max_length=40, pattern=r"^\w+$", description="For sql: a dialect, such as postgres."
+    )
+    operator: str | None = Field(
+        None,
+        max_length=300,
+        pattern=r"^\w+(\.\w+)*$",
+        description="For operator_config or dag_spec: the preferred operator, by name or import path.",
+    )
+    research: bool = Field(True, description="Show the model docstrings of the installed providers.")
+    filename: str | None = Field(None, max_length=1000, description="The name shown in the diff.")
+
+    @field_validator("existing", "function_name", "dialect", "operator", "filename", mode="before")
+    @classmethod
+    def _empty_is_absent(cls, value: object) -> object:
+        return None if value == "" else value
+
+    @field_validator("function_name")
+    @classmethod
+    def _is_a_name(cls, name: str | None) -> str | None:
+        if name and (not name.isidentifier() or keyword.iskeyword(name)):
+            raise ValueError("function_name must be a Python name")
+        return name
+
+    @field_validator("arguments")
+    @classmethod
+    def _are_parameters(cls, arguments: list[str]) -> list[str]:
+        listed = ", ".join(arguments)
+        try:
+            compile(f"def f({listed}): pass", "", "exec", dont_inherit=True)
+            ast.parse(f"def f(\n{listed}\n): pass")
+        except (SyntaxError, ValueError):
+            raise ValueError("arguments must be Python parameters, such as `day: str`") from None
+        if not listed.isprintable():
+            raise ValueError("each of arguments must be on one line")
+        return arguments
+
+    @field_validator("filename")
+    @classmethod
+    def _fits_a_diff(cls, name: str | None) -> str | None:
+        if name and (not name.isprintable() or re.search(r"^/|(^|/)\.\.(/|$)", name)):
+            raise ValueError("filename must be a relative path without `..` or control characters")
+        return name
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> WriteRequest:
+        if (name := _REQUIRED.get(self.kind)) and not getattr(self, name):
+            raise ValueError(f"{self.kind} needs {name}")
+        for name, kinds in _APPLIES_TO.items():
+            if getattr(self, name) and self.kind not in kinds:
+                raise ValueError(f"{name} is only for {' and '.join(kinds)}")
+        return self
