@@ -39,12 +39,12 @@ def read_up_to(stream: IO[bytes], compression: str | None, limit: int) -> bytes:
     return bytes((DECOMPRESSORS[compression](stream) if compression else stream).read(limit + 1))
 
 
-def decode(data: bytes, encoding: str) -> str:
-    encoding = "utf-8" if _is_surely_utf8(data) else encoding
+def decode(data: bytes, encoding: str, errors: str = "strict") -> str:
+    encoding = "utf-8" if encoding != "utf-8" and _is_surely_utf8(data) else encoding
     encoding = next((marked for mark, marked in _MARKS.items() if data.startswith(mark)), encoding)
     advice = "Set encoding to the one that it was saved in, such as 'cp1252' or 'utf-16-le'."
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise LLMFileAnalysisUnsupportedFormatError(f"line {line} is not {encoding} text. {advice}") from None

@@ -61,7 +61,7 @@ def sample_parquet(data: bytes, count: int) -> Sample:
     _check_unpacked(unpacked)
     batches = file.iter_batches(batch_size=count, row_groups=groups) if rows else ()
     schema = ", ".join(f"{field.name}: {field.type}" for field in file.schema_arrow)
-    records = (record for batch in batches for record in _records(batch))
+    records = (record for batch in batches for record in with_printable_types(batch).to_pylist())
     return _with_schema(schema, islice(records, count), file.metadata.num_rows)
 
 
@@ -93,10 +93,10 @@ TEXT_FORMATS: dict[str, Callable[[str, int], Sample]] = {
 BINARY_FORMATS: dict[str, Callable[[bytes, int], Sample]] = {"avro": sample_avro, "parquet": sample_parquet}
 
 
-def _records(batch: Any) -> Any:
+def with_printable_types(batch: Any) -> Any:
     arrow = import_module("pyarrow")
     fields = [field.with_type(_printable(field.type, arrow)) for field in batch.schema]
-    return batch.cast(arrow.schema(fields)).to_pylist()
+    return batch.cast(arrow.schema(fields))
 
 
 def _printable(kind: Any, arrow: Any) -> Any:

@@ -45,11 +45,15 @@ def describe_table(hook: DbApiHook, table: str, *, with_keys: bool = False) -> s
 def describe_files(source: DataSourceConfig) -> str:
     with needs_extra("datafusion", "Reading the schema of files"):
         from airflow.providers.common.sql.datafusion.engine import DataFusionEngine
-    engine = DataFusionEngine()
+    return _describe(source.table_name, register_files(DataFusionEngine(), source))
+
+
+def register_files(engine: Any, source: DataSourceConfig) -> list[dict[str, str]]:
+    """Return the table's columns. DataFusion itself takes a mistyped path for an empty table."""
     engine.register_datasource(source)
     if not (columns := engine.get_table_schema(source.table_name)):
         raise ValueError(f"No {source.format} data was found for {source.table_name!r}. Check its uri.")
-    return _describe(source.table_name, columns)
+    return list(columns)
 
 
 def _describe(table: str, columns: Iterable[Mapping[str, str]]) -> str:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _EVERY_TABLE: Any = object()
 _MAX_TIMEOUT = 86_400
-_MAX_ERROR_CHARS = 2000
+MAX_ERROR_CHARS = 2000
 # The database's own timeout comes first, so that it is known whether a write was undone.
 _GRACE_SECONDS = 5
 
@@ -54,12 +54,7 @@ class SQLToolset(AirflowToolset):
             raise ValueError(
                 f"allowed_tables is {allowed_tables!r}. List a table, or leave it out to allow all."
             )
-        if not isinstance(allow_writes, bool):
-            raise ValueError(f"allow_writes must be True or False, not {allow_writes!r}.")
-        if not isinstance(query_timeout, int | float) or not 0 < query_timeout <= _MAX_TIMEOUT:
-            raise ValueError(
-                f"query_timeout must be seconds above 0 and up to {_MAX_TIMEOUT}, not {query_timeout!r}."
-            )
+        check_settings(allow_writes, query_timeout)
         functions = _names("allowed_functions", allowed_functions or ())
         self._db_conn_id = db_conn_id
         self._max_retries = validate_max_retries(max_retries)
@@ -81,7 +76,7 @@ class SQLToolset(AirflowToolset):
         return f"sql-{self._db_conn_id}"
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        tools = {name: self.describe_tool(ctx, name, signature) for name, signature in _SIGNATURES.items()}
+        tools = {name: self.describe_tool(ctx, name, signature) for name, signature in SIGNATURES.items()}
         # Writes keep the order in which the model asked for them.
         tools["query"].tool_def.sequential = self._settings["allow_writes"]
         return tools
@@ -95,8 +90,8 @@ class SQLToolset(AirflowToolset):
         from airflow_triage.provider.sql.database import Database, explain_error
         from airflow_triage.provider.sql.results import compact
 
-        if name not in _SIGNATURES:
-            raise ValueError(f"There is no tool {name!r}. The tools are {', '.join(_SIGNATURES)}.")
+        if name not in SIGNATURES:
+            raise ValueError(f"There is no tool {name!r}. The tools are {', '.join(SIGNATURES)}.")
         database = Database(self._db_conn_id, **self._settings)
         try:
             async with asyncio.timeout(database.timeout + _GRACE_SECONDS):
@@ -106,10 +101,19 @@ class SQLToolset(AirflowToolset):
             raise
         except Exception as error:
             database.stop()
-            reason = mask_secrets(explain_error(error, database.timeout))[:_MAX_ERROR_CHARS]
+            reason = mask_secrets(explain_error(error, database.timeout))[:MAX_ERROR_CHARS]
             if name == "check_query":
                 return compact({"valid": False, "error": reason})
             raise ModelRetry(f"The {name} tool failed: {reason}") from error
+
+
+def check_settings(allow_writes: bool, query_timeout: float) -> None:
+    if not isinstance(allow_writes, bool):
+        raise ValueError(f"allow_writes must be True or False, not {allow_writes!r}.")
+    if not isinstance(query_timeout, int | float) or not 0 < query_timeout <= _MAX_TIMEOUT:
+        raise ValueError(
+            f"query_timeout must be seconds above 0 and up to {_MAX_TIMEOUT}, not {query_timeout!r}."
+        )
 
 
 def _names(argument: str, values: Sequence[str]) -> tuple[str, ...]:
@@ -157,7 +161,7 @@ def _check_query(sql: str) -> str:
     raise NotImplementedError
 
 
-_SIGNATURES: dict[str, Any] = {
+SIGNATURES: dict[str, Any] = {
     "list_tables": _list_tables,
     "get_schema": _get_schema,
     "query": _query,
