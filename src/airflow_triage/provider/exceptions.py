@@ -57,3 +57,59 @@ class ManagedAgentInvocationError(RuntimeError):
 
 class ManagedAgentRejected(Exception):
     """A vendor's agent refused the prompt, and might accept it in other words."""
+
+
+class LLMBatchInputError(ValueError):
+    """The batch cannot be submitted as it is written."""
+
+
+class LLMBatchLimitExceededError(LLMBatchInputError):
+    """There are too many requests, or one is too large."""
+
+
+class LLMBatchModelMismatchError(LLMBatchInputError):
+    """A request names a model that cannot share a batch with the others."""
+
+
+class UnsupportedBatchProviderError(LLMBatchInputError):
+    """No batch adapter serves the model's prefix."""
+
+
+class BatchProviderNotYetSupportedError(LLMBatchInputError):
+    """The batch adapter cannot use this type of connection."""
+
+
+class LLMBatchStaleStateError(LLMBatchInputError):
+    """An earlier try submitted other input, and ``on_stale_state`` is ``"fail"``."""
+
+
+class LLMBatchOutputTypeError(LLMBatchInputError):
+    """``output_type`` has no JSON Schema."""
+
+
+class LLMBatchJobError(RuntimeError):
+    """A batch went wrong after it was sent."""
+
+
+class LLMBatchTimeoutError(LLMBatchJobError):
+    """The batch did not end within ``timeout``."""
+
+
+class LLMBatchOrphanedIntentError(LLMBatchJobError):
+    """An earlier try stopped while submitting, its batch was not found, and another is not allowed."""
+
+
+class LLMBatchPartialFailureError(LLMBatchJobError):
+    """Some requests have no valid answer, and ``fail_on_partial_error`` is set."""
+
+
+class LLMBatchCancelledError(LLMBatchJobError):
+    """The batch was cancelled. A retry submits the requests that did not run."""
+
+
+class LLMBatchOrphanLookupError(LLMBatchJobError):
+    """An earlier try stopped while submitting, and the vendor could not be asked about it."""
+
+
+class LLMBatchStateReadError(LLMBatchJobError):
+    """The record of what earlier tries submitted cannot be read, so nothing more is submitted."""

@@ -1,0 +1,123 @@
+"""One try of a batch task: submit what is not yet paid for, and later collect the results."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk.bases.hook import BaseHook
+
+from airflow_triage.provider.batch.base import BatchAdapter
+from airflow_triage.provider.batch.dispatch import build_adapter, split_model_id
+from airflow_triage.provider.batch.inputs import checked_requests, fingerprint
+from airflow_triage.provider.batch.ledger import Ledger, LedgerStore
+from airflow_triage.provider.batch.output_schema import build_output_spec
+from airflow_triage.provider.batch.results import Reader, land
+from airflow_triage.provider.batch.submission import NotYetKnown, Submission
+from airflow_triage.provider.exceptions import (
+    LLMBatchCancelledError,
+    LLMBatchInputError,
+    LLMBatchJobError,
+    LLMBatchPartialFailureError,
+    LLMBatchStaleStateError,
+)
+
+if TYPE_CHECKING:
+    from airflow_triage.provider.operators.llm_batch import LLMBatchOperator
+
+log = logging.getLogger(__name__)
+
+
+def submit(
+    task: LLMBatchOperator, context: Any, given: Any, on_running: Callable[[BatchAdapter, list[str]], None]
+) -> tuple[Ledger, list[str]]:
+    """Return the ledger and the batches that are running. ``on_running`` hears of them as they start."""
+    requests, spec = checked_requests(given), build_output_spec(task.output_type)
+    if not isinstance(task.request_params, dict | None):
+        raise LLMBatchInputError(f"request_params must be a dict, got {type(task.request_params).__name__}.")
+    model_id = task.model_id or BaseHook.get_connection(task.llm_conn_id).extra_dejson.get("model", "")
+    name, model = split_model_id(model_id)
+    settings = {key: getattr(task, key) for key in ("system_prompt", "max_tokens", "request_params")}
+    ledger = Ledger(
+        fingerprint=fingerprint([task.llm_conn_id, name, model, settings, spec.json_schema], requests),
+        adapter=name,
+        llm_conn_id=task.llm_conn_id,
+        model_id=model_id,
+        request_count=len(requests),
+    )
+    store = LedgerStore(context, task.result_path)
+    options = settings | {"model": model, "output_spec": spec, "idempotency_key": store.prefix}
+    options["completion_window"] = task.completion_window
+    with closing(_adapter(ledger)) as adapter:
+        # First, so that bad input cancels nothing.
+        sizes = adapter.split(requests, **options)
+        if (stored := store.load()) and stored.fingerprint == ledger.fingerprint:
+            ledger = stored
+        elif stored and stored.jobs:
+            _give_up(task, context, store, stored)
+        submission = Submission(context, store, adapter, ledger)
+        submission.find_orphan(may_resubmit=task.on_orphaned_intent == "resubmit")
+        states = submission.states()
+        unsent = submission.unsent(states)
+        if len(unsent) < len(requests):
+            sizes = adapter.split([requests[index] for index in unsent], **options) if unsent else []
+        running = [key for key, state in states.items() if state.status == "in_progress"]
+        on_running(adapter, running)
+        for batch_id in submission.send(requests, unsent, sizes, options):
+            running.append(batch_id)
+            on_running(adapter, running)
+    return submission.ledger, running
+
+
+def _give_up(task: LLMBatchOperator, context: Any, store: LedgerStore, stale: Ledger) -> None:
+    changed = (
+        f"The requests, model, connection or output_type differ from those of batch "
+        f"{stale.jobs[0].batch_id or 'of unknown id'}, which an earlier try submitted."
+    )
+    if task.on_stale_state == "fail":
+        raise LLMBatchStaleStateError(
+            f"{changed} To pay for a new one, delete {store.path} and clear the task."
+        )
+    log.warning("%s Replacing it. A task must make the same requests on each try to avoid that.", changed)
+    try:
+        with closing(_adapter(stale)) as adapter:
+            Submission(context, store, adapter, stale).abandon()
+    except NotYetKnown:
+        raise
+    except Exception as error:
+        # A broken connection may be the very reason for the change.
+        log.warning("Could not cancel the earlier batch or count its cost: %s", error)
+
+
+def collect(task: LLMBatchOperator, context: Any) -> dict[str, Any]:
+    """Write the results of batches that have ended, and return the manifest."""
+    store = LedgerStore(context, task.result_path)
+    if not (ledger := store.load()) or not ledger.jobs:
+        raise LLMBatchJobError(f"{store.path} was deleted while the task waited for its batch.")
+    with closing(_adapter(ledger)) as adapter:
+        states = Submission(context, store, adapter, ledger).states()
+        spec = build_output_spec(task.output_type)
+        manifest, left = land(Reader(context, adapter, ledger), states, spec, store)
+    counts = ", ".join(f"{count} {name}" for name, count in manifest["counts"].items() if count)
+    log.info("Wrote %s: %s.", store.results, counts)
+    if left:
+        # A batch that ran nothing is forgotten, so that mended input does not count as stale.
+        store.save(ledger.holding(job for job in ledger.jobs if left[job.batch_id] < len(job.indexes)))
+        batch_id = next(iter(left))
+        state = states[batch_id]
+        raise (LLMBatchCancelledError if state.status == "cancelled" else LLMBatchJobError)(
+            f"Batch {batch_id} ended as {state.status} ({state.error_message or 'no reason given'}). "
+            f"{store.results} has {counts}. A retry submits the {left.total()} requests that did not run."
+        )
+    if task.fail_on_partial_error and manifest["terminal_reason"] != "succeeded":
+        raise LLMBatchPartialFailureError(
+            f"Not every request has a valid answer: {store.results} has {counts}. "
+            "A retry reads the same results again."
+        )
+    return manifest
+
+
+def _adapter(ledger: Ledger) -> BatchAdapter:
+    return build_adapter(ledger.adapter, llm_conn_id=ledger.llm_conn_id)

@@ -1,0 +1,155 @@
+"""What the batch operator needs of a vendor."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Required, Self, TypedDict
+
+from airflow_triage.provider.exceptions import LLMBatchLimitExceededError, LLMBatchModelMismatchError
+
+if TYPE_CHECKING:
+    from airflow.sdk import Connection
+
+BatchStatus = Literal["in_progress", "completed", "failed", "expired", "cancelled"]
+ResultStatus = Literal["success", "errored", "expired", "cancelled"]
+
+
+class BatchRequest(TypedDict, total=False):
+    """A prompt, with what it changes of the task's settings. ``model`` is ``provider:name``."""
+
+    prompt: Required[str]
+    model: str | None
+    system_prompt: str | None
+    max_tokens: int | None
+    params: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class SubmitResult:
+    batch_id: str
+    provider_input_ref: str | None = None
+
+
+@dataclass(frozen=True)
+class BatchState:
+    status: BatchStatus
+    counts: Mapping[str, int] | None = None
+    error_message: str | None = None
+    cancelling: bool = False
+    """The batch is still in progress, but has been told to stop."""
+
+
+@dataclass(frozen=True)
+class RawResultItem:
+    """The vendor's result for the request at position ``index`` of one batch."""
+
+    custom_id: str
+    index: int
+    provider_status: ResultStatus
+    model: str | None = None
+    usage: Mapping[str, int] | None = None
+    """Counts under the names that genai-prices uses. ``input_tokens`` includes cached tokens."""
+    finish_reason: str | None = None
+    error: Mapping[str, Any] | None = None
+    raw: Any = None
+
+
+@dataclass(frozen=True)
+class ExtractedOutput:
+    """``json_value`` has ``value``. The other kinds have ``text``, which for ``absent`` is no answer."""
+
+    kind: Literal["text", "json_text", "json_value", "absent"]
+    text: str | None = None
+    value: Any = None
+
+
+class BatchAdapter(ABC):
+    """One vendor's batch API. Its methods block, and the trigger calls them in a thread.
+
+    ``options`` are ``model`` (without its prefix), ``output_spec``, ``idempotency_key``, ``system_prompt``,
+    ``max_tokens``, ``request_params`` and ``completion_window``.
+    """
+
+    name: ClassVar[str]
+    """The prefix of the model ids that it serves."""
+    conn_types: ClassVar[frozenset[str]] = frozenset({"pydanticai"})
+    max_requests: ClassVar[int]
+    max_payload_bytes: ClassVar[int]
+    allows_per_request_model: ClassVar[bool]
+    finds_orphans: ClassVar[bool] = False
+    """Whether ``None`` from ``find_orphaned_batch`` shows that there is no such batch."""
+    price_factor: ClassVar[float] = 1.0
+    """The share of the ordinary price that is charged where genai-prices lists no batch price."""
+
+    def __init__(
+        self, *, api_key: str | None = None, base_url: str | None = None, client: Any = None
+    ) -> None:
+        self._client = client
+
+    @classmethod
+    def from_connection(cls, connection: Connection) -> Self:
+        return cls(api_key=connection.password or None, base_url=connection.host or None)
+
+    def split(self, requests: list[BatchRequest], **options: Any) -> list[int]:
+        """Check the requests, and return how many of them, in order, go in each batch."""
+        sizes = []
+        for start in range(0, len(requests), self.max_requests):
+            self.validate_requests(some := requests[start : start + self.max_requests], **options)
+            sizes.append(len(some))
+        return sizes
+
+    def validate_requests(self, requests: list[BatchRequest], **options: Any) -> None:  # noqa: B027
+        """Raise an ``LLMBatchInputError`` if the vendor would refuse this batch."""
+
+    @abstractmethod
+    def submit(self, requests: list[BatchRequest], **options: Any) -> SubmitResult:
+        """Create one batch, and never retry that call. ``input_fingerprint`` is among the options."""
+
+    @abstractmethod
+    def get_batch(self, batch_id: str) -> BatchState: ...
+
+    @abstractmethod
+    def cancel_batch(self, batch_id: str) -> None: ...
+
+    @abstractmethod
+    def iter_results(self, batch_id: str) -> Iterator[RawResultItem]:
+        """Stream the results of a batch that has ended, in any order."""
+
+    @abstractmethod
+    def extract_output(self, raw: RawResultItem, spec: Any) -> ExtractedOutput:
+        """Read the answer in a successful result. ``spec`` is the ``OutputSpec``."""
+
+    @abstractmethod
+    def find_orphaned_batch(
+        self, idempotency_key: str, input_fingerprint: str, not_before: str
+    ) -> str | None:
+        """Return the id of the batch that was submitted with this key, at or after an ISO 8601 time."""
+
+    def lookalikes(self, request_count: int, not_before: str) -> list[str]:
+        """Return running batches that may be an orphan, but cannot be identified until they end."""
+        return []
+
+    def close(self) -> None:
+        if close := getattr(getattr(self, "_client", None), "close", None):
+            close()
+
+    def resolve_request_model(
+        self, request_model: str | None, *, default_bare_model: str, request_index: int
+    ) -> str:
+        if request_model is None:
+            return default_bare_model
+        prefix, _, bare = request_model.partition(":")
+        if prefix != self.name or not bare:
+            raise LLMBatchModelMismatchError(
+                f"Request {request_index} has the model {request_model!r}. "
+                f"In this batch a model must be written as '{self.name}:name'."
+            )
+        return bare
+
+    def check_custom_id_length(
+        self, idempotency_key: str, request_count: int, *, max_length: int = 64
+    ) -> None:
+        if len(f"{idempotency_key}-{request_count - 1}") > max_length:
+            raise LLMBatchLimitExceededError(f"The requests' ids would be over {max_length} characters.")

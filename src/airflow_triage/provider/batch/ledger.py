@@ -1,0 +1,112 @@
+"""The record of what a task instance has submitted, which outlives retries and clearing."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import shutil
+import zlib
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import compress, count
+from typing import IO, Any
+
+import msgspec
+from airflow.sdk import ObjectStoragePath
+from msgspec import Struct
+
+from airflow_triage.provider.exceptions import LLMBatchStateReadError
+
+FORMAT_VERSION = 1
+
+
+class Job(Struct, frozen=True):
+    """One batch at the vendor. It is stored before it is sent, and again once its id is known."""
+
+    key: str
+    """Random, and sent with the batch, so that the batch can be found without its id."""
+    ti_id: str
+    """The try that paid for it."""
+    sent_at: datetime
+    requests: bytes
+    """A compressed flag for each of the task's requests."""
+    batch_id: str = ""
+
+    @property
+    def indexes(self) -> list[int]:
+        return [*compress(count(), zlib.decompress(self.requests))]
+
+
+def flags(indexes: Iterable[int], total: int) -> bytes:
+    marks = bytearray(total)
+    for index in indexes:
+        marks[index] = 1
+    return zlib.compress(marks)
+
+
+class Ledger(Struct, frozen=True, kw_only=True):
+    version: int = FORMAT_VERSION
+    fingerprint: str
+    adapter: str
+    llm_conn_id: str
+    model_id: str
+    request_count: int
+    jobs: tuple[Job, ...] = ()
+    """Oldest first. A request in two jobs was not run by the first."""
+
+    def holding(self, jobs: Iterable[Job]) -> Ledger:
+        return msgspec.structs.replace(self, jobs=tuple(jobs))
+
+
+class LedgerStore:
+    """The ledger is a file, because clearing a task empties its state store.
+
+    The state store has a copy for retries, which may render another ``result_path`` or run on another disk.
+    """
+
+    def __init__(self, context: Any, result_path: str) -> None:
+        ti = context["ti"]
+        place = [ti.dag_id, ti.task_id, ti.run_id, -1 if ti.map_index is None else ti.map_index]
+        if loop := context.get("loop"):
+            place.append(loop.index)
+        key, folder = (
+            hashlib.sha256("\0".join(map(str, place)).encode()).hexdigest(),
+            ObjectStoragePath(result_path),
+        )
+        self.prefix = key[:16]
+        self.path = folder / "_airflow_batch_state" / f"{key}.json"
+        self.results = folder / f"{self.prefix}.jsonl"
+        self._store, self._key = context["task_state_store"], f"triage.batch.{self.prefix}"
+        # Clearing raises max_tries. From then on the file counts, so that a person can edit or delete it.
+        self._max_tries = ti.max_tries
+
+    def load(self) -> Ledger | None:
+        try:
+            copy = self._store.get(self._key)
+            is_current = copy and copy["max_tries"] == self._max_tries
+            stored = copy["ledger"] if is_current else msgspec.json.decode(self.path.read_bytes())
+            if stored.get("version") != FORMAT_VERSION:
+                raise ValueError("it was written by common.ai, or by a later airflow-triage")
+            return msgspec.convert(stored, Ledger)
+        except FileNotFoundError:
+            return None
+        except Exception as error:
+            raise LLMBatchStateReadError(
+                f"Cannot read {self.path} ({error}), so a batch may already be paid for. "
+                "To submit regardless, delete that file and clear the task."
+            ) from error
+
+    def save(self, ledger: Ledger) -> Ledger:
+        publish(io.BytesIO(msgspec.json.format(msgspec.json.encode(ledger))), self.path)
+        stored = msgspec.json.decode(msgspec.json.encode(ledger))
+        self._store.set(self._key, {"max_tries": self._max_tries, "ledger": stored})
+        return ledger
+
+
+def publish(content: IO[bytes], path: ObjectStoragePath) -> None:
+    """Write under another name first, so that a crash never leaves half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    with partial.open("wb") as file:
+        shutil.copyfileobj(content, file, 2**22)
+    partial.move(path)

@@ -1,0 +1,152 @@
+"""Making sure that each request is in exactly one batch that will run it, whatever earlier tries did."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from airflow_triage.provider.batch.base import BatchAdapter, BatchRequest, BatchState
+from airflow_triage.provider.batch.ledger import Job, Ledger, LedgerStore, flags
+from airflow_triage.provider.batch.polling import cancel
+from airflow_triage.provider.batch.results import Reader
+from airflow_triage.provider.exceptions import (
+    LLMBatchJobError,
+    LLMBatchOrphanedIntentError,
+    LLMBatchOrphanLookupError,
+)
+
+log = logging.getLogger(__name__)
+
+# After any other answer, or none, the batch may exist.
+_REFUSALS = {400, 401, 402, 403, 404, 413, 422, 429}
+# A vendor may still be creating a batch whose sender has gone, so a recent one is looked for twice.
+_RECENT, _SECONDS_TO_APPEAR = timedelta(hours=3), 120
+
+
+class NotYetKnown(Exception):
+    """What is left to submit cannot be told until these batches end. They may be someone else's."""
+
+    def __init__(self, ledger: Ledger, batch_ids: list[str]) -> None:
+        self.ledger, self.batch_ids = ledger, batch_ids
+
+
+@dataclass
+class Submission:
+    context: Any
+    store: LedgerStore
+    adapter: BatchAdapter
+    ledger: Ledger
+
+    def find_orphan(self, *, may_resubmit: bool) -> None:
+        """Give an id to a job whose try stopped while sending it, or drop the job if it never arrived."""
+        for job in [job for job in self.ledger.jobs if not job.batch_id]:
+            found = self._look_up(job)
+            if not found and self.adapter.finds_orphans and datetime.now(UTC) - job.sent_at < _RECENT:
+                log.info("An earlier try's batch is not listed. Looking again in %s s.", _SECONDS_TO_APPEAR)
+                time.sleep(_SECONDS_TO_APPEAR)
+                found = self._look_up(job)
+            if not found and not (may_resubmit and self.adapter.finds_orphans):
+                raise LLMBatchOrphanedIntentError(
+                    f"An earlier try stopped while sending a batch, which was not found. {self._remedy(job)}"
+                )
+            log.warning("An earlier try stopped while sending a batch, which is %s.", found or "not there")
+            self._put(job, replace(job, batch_id=found) if found else None)
+
+    def _look_up(self, job: Job) -> str | None:
+        sent_at = job.sent_at.isoformat()
+        try:
+            # In this order, a batch that ends in between is seen by both rather than by neither.
+            unsure = self.adapter.lookalikes(len(job.indexes), sent_at)
+            found = self.adapter.find_orphaned_batch(job.key, self.ledger.fingerprint, not_before=sent_at)
+        except Exception as error:
+            raise LLMBatchOrphanLookupError(
+                f"An earlier try stopped while sending a batch, and the search for it failed ({error}). "
+                f"A retry searches again. {self._remedy(job)}"
+            ) from error
+        unsure = [each for each in unsure if each not in {job.batch_id for job in self.ledger.jobs}]
+        if unsure and not found:
+            raise NotYetKnown(self.ledger, unsure)
+        return found
+
+    def _remedy(self, job: Job) -> str:
+        return (
+            f"To settle it, look at the vendor for a batch of {len(job.indexes)} requests from about "
+            f"{job.sent_at:%F %T} UTC. In {self.store.path}, put its id in the empty batch_id, "
+            "or remove that job if there is none. Then clear the task."
+        )
+
+    def states(self) -> dict[str, BatchState]:
+        try:
+            return {job.batch_id: self.adapter.get_batch(job.batch_id) for job in self.ledger.jobs}
+        except Exception as error:
+            if _status(error) != 404:
+                raise
+            raise LLMBatchJobError(
+                f"The vendor no longer has this task's batch, or the key is now another account's ({error}). "
+                f"To pay for a new batch, delete {self.store.path} and clear the task."
+            ) from error
+
+    def abandon(self) -> None:
+        """Stop the jobs, and count what they cost."""
+        self.find_orphan(may_resubmit=True)
+        running = {key: state for key, state in self.states().items() if state.status == "in_progress"}
+        if running and cancel(self.adapter, [key for key, state in running.items() if not state.cancelling]):
+            raise NotYetKnown(self.ledger, [*running])
+        for job in self.ledger.jobs:
+            if job.batch_id not in running:
+                Reader(self.context, self.adapter, self.ledger).settled(job)
+
+    def unsent(self, states: dict[str, BatchState]) -> list[int]:
+        """Return the requests that no job has run or will run."""
+        if stopping := [key for key, state in states.items() if state.cancelling]:
+            raise NotYetKnown(self.ledger, stopping)
+        covered: set[int] = set()
+        for job in self.ledger.jobs:
+            is_cut_short = states[job.batch_id].status in ("cancelled", "failed")
+            kept = (
+                Reader(self.context, self.adapter, self.ledger).settled(job) if is_cut_short else job.indexes
+            )
+            covered.update(kept)
+            if kept:
+                log.info("Re-attaching to batch %s for %s requests.", job.batch_id, len(kept))
+            else:
+                self._put(job, None)
+        return [index for index in range(self.ledger.request_count) if index not in covered]
+
+    def send(
+        self, requests: list[BatchRequest], indexes: list[int], sizes: list[int], options: dict[str, Any]
+    ) -> Iterator[str]:
+        """Submit these of the requests in batches of these sizes, and yield the id of each."""
+        remaining = iter(indexes)
+        for size in sizes:
+            some = [*islice(remaining, size)]
+            ti_id, marks = str(self.context["ti"].id), flags(some, len(requests))
+            job = Job(secrets.token_hex(8), ti_id, datetime.now(UTC), marks)
+            self._put(job, job)
+            keys = {"idempotency_key": job.key, "input_fingerprint": self.ledger.fingerprint}
+            try:
+                batch_id = self.adapter.submit([requests[index] for index in some], **options | keys).batch_id
+            except Exception as error:
+                if _status(error) in _REFUSALS:
+                    self._put(job, None)
+                raise
+            log.info("Submitted batch %s with %s requests.", batch_id, size)
+            self._put(job, replace(job, batch_id=batch_id))
+            yield batch_id
+
+    def _put(self, old: Job, new: Job | None) -> None:
+        jobs = {job.key: job for job in self.ledger.jobs} | {old.key: new}
+        self.ledger = self.store.save(self.ledger.holding(filter(None, jobs.values())))
+
+
+def _status(error: Exception) -> Any:
+    # Google's SDK calls it code.
+    return getattr(error, "status_code", None) or getattr(error, "code", None)

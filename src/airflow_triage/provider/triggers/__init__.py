@@ -1,0 +1,1 @@
+"""Triggers for the operators that can defer."""

@@ -1,0 +1,77 @@
+"""Fixtures for the batch tests."""
+
+import json
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from scripts.batch_vendors import MODELS, batch_vendors
+
+CREATE = r"POST .*(/batches|:batchGenerateContent)$"
+PROMPTS = ["a", "b", "c"]
+each_vendor = pytest.mark.parametrize("vendor", MODELS)
+
+
+class Rig:
+    """Runs tries of a batch task. While one waits, the vendor finishes what it has."""
+
+    def __init__(self, worker, vendors, folder):
+        self.worker, self.vendors, self.folder = worker, vendors, folder
+        self.on_wait, self.waits = vendors.end_all, []
+
+    def task(self, requests=PROMPTS, **settings):
+        from airflow_triage.provider.operators.llm_batch import LLMBatchOperator
+
+        settings = {"result_path": f"file://{self.folder}", "llm_conn_id": "llm"} | settings
+        return LLMBatchOperator(task_id="batch", requests=requests, **settings)
+
+    def run(self, requests=PROMPTS, **settings):
+        return self.worker.run(self.task(requests, **settings))
+
+    def clear(self):
+        self.worker.stored.clear()
+        self.worker.max_tries += 1
+
+    def rows(self, manifest):
+        lines = Path(manifest["result_uri"].removeprefix("file://")).read_bytes().splitlines()
+        rows = sorted(map(json.loads, lines), key=lambda row: row["index"])
+        assert [row["index"] for row in rows] == [*range(manifest["request_count"])]
+        return rows
+
+    def outputs(self, manifest):
+        return [row["output"] for row in self.rows(manifest)]
+
+    @property
+    def batches(self):
+        return [*self.vendors.batches.values()]
+
+    @property
+    def ledger(self):
+        return next(self.folder.glob("_airflow_batch_state/*.json"))
+
+    @property
+    def counted(self):
+        return sum(used.requests for used in self.worker.usage)
+
+
+@pytest.fixture
+def vendor():
+    return "openai"
+
+
+@pytest.fixture
+def rig(worker, vendor, connect, tmp_path, monkeypatch):
+    def sleep(seconds, real=time.sleep):
+        if seconds < 30 or threading.current_thread() is not threading.main_thread():
+            return real(seconds)
+        rig.waits.append(seconds)
+        assert len(rig.waits) < 100
+        return rig.on_wait()
+
+    monkeypatch.setattr(time, "sleep", sleep)
+    with batch_vendors() as vendors:
+        connect("llm", vendors.connection(vendor))
+        rig = Rig(worker, vendors, tmp_path / "results")
+        yield rig
