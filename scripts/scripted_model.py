@@ -37,11 +37,19 @@ class Fault:
     message: str = "Not now"
 
 
+@dataclass(frozen=True)
+class Stopped:
+    """A reply with another ``stop_reason``, such as ``max_tokens``. For Anthropic's protocol, unstreamed."""
+
+    reason: str
+    step: str | Call
+
+
 class Hang:
     """No answer until the server closes."""
 
 
-Step = str | Call | list[Call] | Fault | Hang | Callable[[dict[str, Any]], Any]
+Step = str | Call | list[Call] | Stopped | Fault | Hang | Callable[[dict[str, Any]], Any]
 """Text, one or several tool calls, a fault, or a function from the request's body to one of those."""
 
 
@@ -71,7 +79,11 @@ class ScriptedModel:
     @property
     def tool_results(self) -> list[str]:
         """What the tools returned, as the last request shows it to the model."""
-        items = self.requests[-1].get("messages") or self.requests[-1]["input"]
+        return self.tool_results_in(self.requests[-1])
+
+    @staticmethod
+    def tool_results_in(request: dict[str, Any]) -> list[str]:
+        items = request.get("messages") or request["input"]
         blocks = [
             block for item in items if isinstance(item.get("content"), list) for block in item["content"]
         ]
@@ -95,10 +107,12 @@ class ScriptedModel:
             headers = {"x-should-retry": "false", **step.headers}
             exchange.reply(step.status, {"error": {"message": step.message}}, headers)
         else:
+            stop, step = (step.reason, step.step) if isinstance(step, Stopped) else (None, step)
             listed = [] if isinstance(step, str) else step if isinstance(step, list) else [step]
             calls = {f"call_{number}_{index}": call for index, call in enumerate(listed)}
             protocol = _PROTOCOLS[exchange.path.partition("?")[0].rpartition("/")[2]]
             reply = protocol(body, f"reply_{number}", step if isinstance(step, str) else None, calls)
+            reply = reply | {"stop_reason": stop} if stop else reply
             exchange.reply(
                 200, reply, {"Content-Type": "text/event-stream"} if isinstance(reply, bytes) else {}
             )

@@ -15,5 +15,10 @@ def instrumentation() -> InstrumentationSettings | None:
         return None
     from pydantic_ai.models.instrumented import InstrumentationSettings
 
-    content = conf.getboolean("triage", "capture_content", fallback=False)
-    return InstrumentationSettings(include_content=content, include_binary_content=False)
+    return InstrumentationSettings(include_content=captures_content(), include_binary_content=False)
+
+
+def captures_content() -> bool:
+    """Tell whether spans may hold prompts, answers, and tools' arguments and results."""
+    settings = ("otel_export_enabled", "capture_content")
+    return all(conf.getboolean("triage", setting, fallback=False) for setting in settings)

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow.sdk import get_current_context
 from pydantic_ai import AbstractToolset, CallToolsNode, FunctionToolset, ModelRequestNode, RunContext
 from pydantic_ai.durable_exec import JSON_CODEC, BaseDurabilityCapability, DurabilityEngineSpec, replay_scope
 from pydantic_ai.tools import AgentDepsT
 from pydantic_ai.toolsets import DynamicToolset
 
 from airflow_triage.provider.durable.backend import RUN, Backend, JournaledToolset, current_run, not_json
-from airflow_triage.provider.durable.fingerprints import digest
 from airflow_triage.provider.durable.journal import Journal
-from airflow_triage.provider.durable.pages import Store
-from airflow_triage.provider.durable.run import LIVE_STEP, Run
+from airflow_triage.provider.durable.run import Run
+from airflow_triage.provider.durable.task import LIVE_STEP, journal_for, task_store
 
 if TYPE_CHECKING:
     from pydantic_ai import AgentRunResult
@@ -58,7 +55,7 @@ class AirflowDurability(BaseDurabilityCapability[AgentDepsT]):
 
     @property
     def in_durable_context(self) -> bool:
-        return self._journal is not None or _task_store() is not None
+        return self._journal is not None or task_store() is not None
 
     def get_durable_operation_backend(self) -> Backend:
         return Backend(self.name, self.default_model_id)
@@ -73,7 +70,7 @@ class AirflowDurability(BaseDurabilityCapability[AgentDepsT]):
         """Allow a cancellation token, which the base refuses: cancelling only ends the try."""
 
     async def wrap_run(self, ctx: RunContext[AgentDepsT], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
-        journal = self._journal or _TASK.journal_for(self.name)
+        journal = self._journal or journal_for(self.name)
         if journal is None:
             return await handler()
         run = Run(journal, ctx)
@@ -103,33 +100,6 @@ class AirflowDurability(BaseDurabilityCapability[AgentDepsT]):
             elif isinstance(node, CallToolsNode):
                 run.expect_tool_calls()
         return await super().before_node_run(ctx, node=node)
-
-
-class _TaskRuns:
-    """Numbers the runs of this try, so that each meets its own journal on the next."""
-
-    def __init__(self) -> None:
-        self._store: Store | None = None
-        self._started: Counter[str] = Counter()
-
-    def journal_for(self, agent_name: str) -> Journal | None:
-        if (store := _task_store()) is None:
-            return None
-        if store is not self._store:  # `dag.test()` makes every try in one process
-            self._store, self._started = store, Counter()
-        name = digest([agent_name, LIVE_STEP.get()])
-        self._started[name] += 1
-        return Journal(store, f"{name}-{self._started[name]}")
-
-
-_TASK = _TaskRuns()
-
-
-def _task_store() -> Store | None:
-    try:
-        return get_current_context().get("task_state_store")
-    except RuntimeError:
-        return None
 
 
 def _is_registered_kind(toolset: AbstractToolset[Any]) -> bool:

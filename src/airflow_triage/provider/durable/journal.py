@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 REPLAYED = "airflow_triage_replayed"
 # The first failure may be an outage. After the second, the response that led to it is the suspect.
 MAX_ATTEMPTS = 2
+# The vendor refused the conversation itself, and will refuse a replay of it.
+REFUSED = (400, 413, 422)
 
 
 def is_replayed(response: ModelResponse) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,18 +19,14 @@ from pydantic_ai.exceptions import (
 
 from airflow_triage.provider.durable.allowance import Allowance
 from airflow_triage.provider.durable.fingerprints import Conversation, digest
-from airflow_triage.provider.durable.journal import MAX_ATTEMPTS, REPLAYED, Entry, Journal
+from airflow_triage.provider.durable.journal import MAX_ATTEMPTS, REFUSED, REPLAYED, Entry, Journal
+from airflow_triage.provider.durable.task import LIVE_STEP
 from airflow_triage.provider.masking import mask_secrets
 
 log = logging.getLogger(__name__)
 
-LIVE_STEP: ContextVar[str] = ContextVar("airflow_triage_live_step", default="")
-"""The key of the step whose body is running. It names the journal of an agent that a tool starts."""
-
 # Outcomes of a tool call that pydantic-ai counts in `tool_calls`.
 _RETURNS = ("tool_return", "tool_content_result", "tool_return_with_raw_content")
-# The vendor refused the conversation itself, and will refuse a replay of it.
-_REFUSED = (400, 413, 422)
 # These say how a request travels, not what it asks.
 _TRANSPORT = ("timeout", "extra_headers")
 
@@ -135,7 +130,7 @@ class Run:
         if not self._after or self._failed == "tool" or isinstance(error, RunCancelled | UsageLimitExceeded):
             return
         if self._failed == "model":
-            if self._suspended or (isinstance(error, ModelHTTPError) and error.status_code in _REFUSED):
+            if self._suspended or (isinstance(error, ModelHTTPError) and error.status_code in REFUSED):
                 self._journal.count_attempt(self._after, "run")
         elif isinstance(error, UnexpectedModelBehavior):
             self._journal.reject()

@@ -36,6 +36,8 @@ class AirflowTool:
     description: str
     parameters: dict[str, Any]
     function: Callable[[dict[str, Any]], Awaitable[ToolResult]]
+    replayable: bool = True
+    """Whether a durable retry may reuse a finished call's result instead of calling again."""
 
     async def call(self, arguments: dict[str, Any]) -> ToolResult:
         """Run the tool in a log group and mask its result. Whatever it raises becomes a `ToolCallError`."""

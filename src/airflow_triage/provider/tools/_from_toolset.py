@@ -1,8 +1,10 @@
 """Call a pydantic-ai toolset's tools from outside a pydantic-ai run."""
 
 import asyncio
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,24 +13,36 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models.test import TestModel
 
 from airflow_triage.provider.tools import AirflowTool, ToolCallError, ToolResult
+from airflow_triage.provider.tools._adapting import ORIGIN, Origin, run_sync
 from airflow_triage.provider.tools._reporting import framework
-from airflow_triage.provider.toolsets._threads import start, turn
+from airflow_triage.provider.toolsets._threads import turn
+
+_counting = threading.Lock()
 
 
-def tools_of(toolset: AbstractToolset[Any]) -> list[AirflowTool]:
+def tools_of(toolset: AbstractToolset[Any], deps: Any = None) -> list[AirflowTool]:
     # A context must name a model, though no tool asks it anything. One retry is an agent's default.
-    ctx = RunContext(deps=None, model=TestModel(), usage=RunUsage(), max_retries=1)
-    # In a thread, since the caller may be inside an event loop.
-    tools = start(lambda: asyncio.run(toolset.get_tools(ctx))).result()
+    ctx = RunContext(deps=deps, model=TestModel(), usage=RunUsage(), max_retries=1)
     return [
         AirflowTool(
             name,
             tool.tool_def.description or name,
             tool.tool_def.parameters_json_schema,
             _Caller(toolset, name, tool, ctx).call,
+            getattr(toolset, "replayable", True),
         )
-        for name, tool in tools.items()
+        for name, tool in run_sync(toolset.get_tools(ctx)).items()
     ]
+
+
+@dataclass
+class _Tally:
+    """How one tool fares in one turn of the model."""
+
+    turn: Hashable = None
+    retries: int = 0  # the turns in a row before this one in which it failed
+    failed: bool = False
+    running: int = 0
 
 
 @dataclass
@@ -37,32 +51,44 @@ class _Caller:
     name: str
     tool: ToolsetTool[Any]
     ctx: RunContext[Any]
-    failures: int = 0
+    latest: dict[Hashable, _Tally] = field(default_factory=dict)  # by run
 
     async def call(self, arguments: dict[str, Any]) -> ToolResult:
-        # Calls made together start from one count, so a model's turn costs at most one retry.
-        failures = self.failures
-        await asyncio.sleep(0)
-        token = framework.set("none")
+        origin = ORIGIN.get() or Origin()
+        with self._joined(origin) as tally:
+            if origin.turn is None:
+                await asyncio.sleep(0)  # for the calls made with this one to join it
+            try:
+                async with turn(self.toolset) if self.tool.tool_def.sequential else nullcontext():
+                    return ToolResult(await self._run(arguments, tally.retries))
+            except ToolFailed as failure:
+                return ToolResult(failure.message, is_error=True)
+            except ModelRetry as retry:
+                if tally.retries >= self.tool.max_retries:
+                    raise ToolCallError(
+                        f"{self.name} still fails after {tally.retries} retries: {retry}"
+                    ) from retry
+                tally.failed = True
+                return ToolResult(retry.message, is_error=True)
+
+    @contextmanager
+    def _joined(self, origin: Origin) -> Iterator[_Tally]:
+        with _counting:
+            tally = self.latest.get(origin.run) or _Tally()
+            if not (tally.running if origin.turn is None else tally.turn == origin.turn):
+                tally = _Tally(origin.turn, tally.retries + 1 if tally.failed else 0)
+            self.latest[origin.run] = tally
+            tally.running += 1
+        token = framework.set(origin.framework)
         try:
-            async with turn(self.toolset) if self.tool.tool_def.sequential else nullcontext():
-                content = await self._run(arguments, failures)
-        except ToolFailed as failure:
-            return ToolResult(failure.message, is_error=True)
-        except ModelRetry as retry:
-            if failures >= self.tool.max_retries:
-                self.failures = 0
-                raise ToolCallError(f"{self.name} still fails after {failures} retries: {retry}") from retry
-            self.failures = failures + 1
-            return ToolResult(retry.message, is_error=True)
+            yield tally
         finally:
             framework.reset(token)
-        if self.failures == failures:
-            self.failures = 0
-        return ToolResult(content)
+            with _counting:
+                tally.running -= 1
 
-    async def _run(self, arguments: dict[str, Any], failures: int) -> Any:
-        ctx = replace(self.ctx, tool_name=self.name, retry=failures, max_retries=self.tool.max_retries)
+    async def _run(self, arguments: dict[str, Any], retries: int) -> Any:
+        ctx = replace(self.ctx, tool_name=self.name, retry=retries, max_retries=self.tool.max_retries)
         try:
             valid = self.tool.args_validator.validate_python(arguments)
         except ValidationError as error:

@@ -1,0 +1,46 @@
+"""Names the agent runs of this try, so that each meets its own saved steps on the next."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from contextvars import ContextVar
+
+from airflow.sdk import get_current_context
+
+from airflow_triage.provider.durable.fingerprints import digest
+from airflow_triage.provider.durable.journal import Journal
+from airflow_triage.provider.durable.pages import Store
+
+LIVE_STEP: ContextVar[str] = ContextVar("airflow_triage_live_step", default="")
+"""The key of the step whose body is running. It names the journal of an agent that a tool starts."""
+
+
+def task_store() -> Store | None:
+    try:
+        return get_current_context().get("task_state_store")
+    except RuntimeError:
+        return None
+
+
+class _TaskRuns:
+    def __init__(self) -> None:
+        self._store: Store | None = None
+        self._started: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def name(self, agent_name: str) -> str:
+        name = digest([agent_name, LIVE_STEP.get()])
+        with self._lock:
+            if (store := task_store()) is not self._store:  # `dag.test()` makes every try in one process
+                self._store, self._started = store, Counter()
+            self._started[name] += 1
+            return f"{name}-{self._started[name]}"
+
+
+next_run_name = _TaskRuns().name
+
+
+def journal_for(agent_name: str) -> Journal | None:
+    store = task_store()
+    return None if store is None else Journal(store, next_run_name(agent_name))

@@ -1,0 +1,77 @@
+"""What every framework's adapter does around a tool call."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Hashable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from airflow_triage.provider.tools import AirflowTool, ToolCallError, ToolResult
+from airflow_triage.provider.tools._secrets import dumps_masked
+from airflow_triage.provider.toolsets._threads import start
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a call comes from. Each run has its own retries, and a model's turn spends at most one."""
+
+    framework: str = "none"
+    run: Hashable = None
+    turn: Hashable = None
+    """If unknown, calls that overlap are taken for one turn."""
+
+
+ORIGIN: ContextVar[Origin | None] = ContextVar("airflow_triage_call_origin", default=None)
+
+
+async def call(tool: AirflowTool, arguments: dict[str, Any], origin: Origin) -> ToolResult:
+    token = ORIGIN.set(origin)
+    try:
+        return await tool.call(arguments)
+    finally:
+        ORIGIN.reset(token)
+
+
+def as_text(content: Any) -> str:
+    return content if isinstance(content, str) else dumps_masked(content)
+
+
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run `coroutine` with the caller's context variables, even if this thread has a running loop."""
+    return start(lambda: asyncio.run(coroutine)).result()
+
+
+@dataclass(eq=False)
+class GuardedRun:
+    """A run in an SDK that shows every exception to the model. It keeps the failure for us to raise."""
+
+    framework: str
+    turn: Hashable = None
+    failure: ToolCallError | None = None
+
+    async def call(self, tool: AirflowTool, arguments: dict[str, Any]) -> ToolResult:
+        if self.failure is None:
+            try:
+                return await call(tool, arguments, Origin(self.framework, self, self.turn))
+            except ToolCallError as error:
+                self.failure = self.failure or error
+        # Later calls of the turn are skipped: nobody would read their results.
+        return ToolResult("The run has ended, because a tool failed.")
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+
+async def call_unguarded(tool: AirflowTool, arguments: dict[str, Any], framework: str) -> ToolResult:
+    """Call a tool for such an SDK, when its loop is not ours to stop."""
+    try:
+        return await call(tool, arguments, Origin(framework))
+    except ToolCallError as error:
+        log.warning("The model is shown a failure that AirflowTools.run would have raised: %s", error)
+        return ToolResult(str(error), is_error=True)

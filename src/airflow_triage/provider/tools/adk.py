@@ -1,0 +1,61 @@
+"""Airflow's tools for a Google ADK agent."""
+
+import json
+from copy import deepcopy
+from typing import Any
+
+from airflow_triage.provider.extras import needs_extra
+from airflow_triage.provider.tools import AirflowTool, ToolProvider, collect_tools
+from airflow_triage.provider.tools._adapting import Origin, call
+from airflow_triage.provider.tools._secrets import dumps_masked
+
+with needs_extra("adk", "The Google ADK adapter"):
+    from google.adk.agents.readonly_context import ReadonlyContext
+    from google.adk.tools.base_tool import BaseTool
+    from google.adk.tools.base_toolset import BaseToolset
+    from google.adk.tools.tool_context import ToolContext
+    from google.genai.types import FunctionDeclaration
+
+__all__ = ["AirflowTools"]
+
+
+class AirflowTools(BaseToolset):
+    """A toolset: `LlmAgent(tools=[AirflowTools(toolset)])`. The model reads `{"result"}` or `{"error"}`."""
+
+    def __init__(self, *sources: ToolProvider | AirflowTool) -> None:
+        super().__init__()
+        self._adapted = [_Tool(tool) for tool in collect_tools(sources)]
+
+    async def get_tools(self, readonly_context: ReadonlyContext | None = None) -> list[BaseTool]:
+        return [tool for tool in self._adapted if self._is_tool_selected(tool, readonly_context)]
+
+
+class _Tool(BaseTool):
+    def __init__(self, tool: AirflowTool) -> None:
+        super().__init__(name=tool.name, description=tool.description)
+        self._tool = tool
+
+    def _get_declaration(self) -> FunctionDeclaration:
+        schema = deepcopy(self._tool.parameters)
+        return FunctionDeclaration(
+            name=self.name, description=self.description, parameters_json_schema=schema
+        )
+
+    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> dict[str, Any]:
+        result = await call(self._tool, args, Origin("adk", tool_context.invocation_id, _turn(tool_context)))
+        content = result.content
+        # ADK stores the result in the session, and some of its models cannot encode a date or a decimal.
+        plain = content if isinstance(content, str) else json.loads(dumps_masked(content))
+        return {"error" if result.is_error else "result": plain}
+
+    def _detect_error_in_response(self, response: Any) -> str | None:
+        """ADK asks this to mark the call's span."""
+        return "TOOL_ERROR" if isinstance(response, dict) and "error" in response else None
+
+
+def _turn(context: ToolContext) -> str | None:
+    """The id of the event in which the model made this call."""
+    for event in reversed(context.session.events):
+        if any(made.id == context.function_call_id for made in event.get_function_calls()):
+            return event.id
+    return None

@@ -1,0 +1,60 @@
+"""Airflow's tools for an agent of the OpenAI Agents SDK."""
+
+import json
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_triage.provider.extras import needs_extra
+from airflow_triage.provider.tools import AirflowTool, ToolCallError, ToolProvider, collect_tools
+from airflow_triage.provider.tools._adapting import Origin, as_text, call
+
+with needs_extra("openai-agents", "The OpenAI Agents SDK adapter"):
+    from agents import AgentsException, FunctionTool, Tool
+    from agents.tool_context import ToolContext
+
+    from airflow_triage.provider.tools._openai_spans import AirflowTraceProcessor
+
+__all__ = ["AirflowTools", "AirflowTraceProcessor"]
+
+
+class AirflowTools(list[Tool]):
+    """A list of function tools: `Agent(tools=AirflowTools(toolset))`. A mistake reads `{"error": ...}`."""
+
+    def __init__(self, *sources: ToolProvider | AirflowTool) -> None:
+        super().__init__(map(_adapt, collect_tools(sources)))
+
+
+class _RunEndingError(ToolCallError, AgentsException):
+    """The runner lets its own exceptions through, and turns any other into a `UserError`."""
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Of what a tool is given, only the usage object lasts exactly as long as the run."""
+
+    address: int
+    usage: object = field(compare=False)  # kept, so that no later run has the same address
+
+
+def _adapt(tool: AirflowTool) -> FunctionTool:
+    async def invoke(ctx: ToolContext[Any], text: str) -> str:
+        try:
+            arguments = json.loads(text or "{}")
+        except ValueError:
+            arguments = None
+        if not isinstance(arguments, dict):
+            return as_text({"error": "The arguments must be one JSON object."})
+        origin = Origin("openai_agents", _Run(id(ctx.usage), ctx.usage), ctx.usage.requests or None)
+        try:
+            result = await call(tool, arguments, origin)
+        except ToolCallError as error:
+            # A retry policy looks for the tool's own exception among the causes.
+            raise _RunEndingError(str(error)) from error.__cause__
+        return as_text({"error": result.content} if result.is_error else result.content)
+
+    # A strict schema would make every argument required.
+    schema = deepcopy(tool.parameters)
+    adapted = FunctionTool(tool.name, tool.description, schema, invoke, strict_json_schema=False)
+    vars(adapted)["replayable"] = tool.replayable  # for run_durably
+    return adapted

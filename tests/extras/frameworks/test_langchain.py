@@ -1,0 +1,64 @@
+import asyncio
+import json
+
+import pytest
+from fastmcp import FastMCP
+from pydantic_ai import FunctionToolset, RunContext
+from pydantic_ai.mcp import MCPToolset
+
+from airflow_triage.provider.hooks.langchain import LangChainHook
+from airflow_triage.provider.toolsets import airflow_toolset_to_langchain_tools
+from scripts.loopback import serving
+from tests.extras.frameworks.depot import SECRET
+
+
+def connection(url, password, **extra):
+    return json.dumps({"conn_type": "langchain", "host": f"{url}/v1", "password": password, "extra": extra})
+
+
+def test_the_hook_reaches_each_model_through_its_own_connection(model, connect):
+    seen = []
+
+    def embed(exchange):
+        seen.append((exchange.headers["Authorization"], exchange.json()["model"]))
+        exchange.reply(200, {"data": [{"embedding": [0.5, 0.25], "index": 0}]})
+
+    with serving(embed) as url:
+        connect("langchain_default", connection(model.url, "chat-key", model="openai:gpt-4o-mini"))
+        connect("vectors", connection(url, "vector-key", embed_model="openai:small"))
+        # Checking the length would download a tokenizer.
+        settings = {"check_embedding_ctx_length": False, "api_key": "other-key"}
+        hook = LangChainHook(embed_conn_id="vectors", llm_model="openai:local", embedding_kwargs=settings)
+        model.play("Hello")
+        assert hook.get_chat_model().invoke("Hi").content == "Hello"
+        assert hook.get_embedding_model().embed_query("Hi") == [0.5, 0.25]
+    assert hook.test_connection()[0]
+    assert [request["model"] for request in model.requests] == ["local"]
+    assert seen == [("Bearer vector-key", "small")]
+
+
+def test_a_connection_without_a_model_says_where_to_name_one(model, connect):
+    connect("bare", connection(model.url, "chat-key"))
+    assert "llm_model=" in LangChainHook("bare").test_connection()[1]
+    with pytest.raises(ValueError, match=r"'embed_model' in the extra of connection 'bare'"):
+        LangChainHook("bare").get_embedding_model()
+
+
+def test_any_toolset_is_bridged_with_its_deps_and_masked():
+    def login(ctx: RunContext[str], user: str):
+        return {"user": user, "password": ctx.deps}
+
+    (tool,) = airflow_toolset_to_langchain_tools(FunctionToolset([login]), deps=SECRET)
+    assert tool.invoke({"user": "ada"}) == {"user": "ada", "password": "***"}
+    assert tool.invoke({"type": "tool_call", "id": "1", "name": "login", "args": {}}).status == "error"
+
+
+def test_an_mcp_toolset_connects_for_each_call():
+    server = FastMCP()
+
+    @server.tool
+    def double(number: int) -> int:
+        return number * 2
+
+    (tool,) = airflow_toolset_to_langchain_tools(MCPToolset(server))
+    assert [tool.invoke({"number": 1}), asyncio.run(tool.ainvoke({"number": 2}))] == [2, 4]
