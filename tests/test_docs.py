@@ -22,7 +22,7 @@ def test_a_python_example_runs_and_defines_something(code, tmp_path):
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/settings.md").read_text()
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("settings", "assistant", "writer"))
     assert [
         name for name in get_provider_info()["config"]["triage"]["options"] if f"`{name}`" not in page
     ] == []

@@ -43,7 +43,7 @@ _OPTIONS = {
     "send_log_lines": _option(
         "boolean",
         "True",
-        "Whether a retry policy may send a remote model the error lines of a task's output.",
+        "Whether a retry policy or the assistant may send a remote model lines of a task's output.",
     ),
     "retention_days": _option("integer", "90", "How long the Triage UI keeps failures and model usage."),
     "prices": _option(
@@ -63,8 +63,12 @@ _OPTIONS = {
     "breaker_seconds": _option(
         "integer", "120", "How long a connection rests after three failures in a row."
     ),
-    "daily_model_calls": _option("integer", "1000", "The most model calls that policies make in a UTC day."),
-    "daily_model_dollars": _option("float", "10", "The most that policies spend on models in a UTC day."),
+    "daily_model_calls": _option(
+        "integer", "1000", "The most model calls that policies and the assistant make in a UTC day."
+    ),
+    "daily_model_dollars": _option(
+        "float", "10", "The most that policies and the assistant spend in a UTC day."
+    ),
     "otel_export_enabled": _option(
         "boolean", "False", "Whether operators and agents emit GenAI spans. Needs [traces] otel_on."
     ),
@@ -72,6 +76,26 @@ _OPTIONS = {
         "boolean",
         "False",
         "Whether those spans hold prompts, answers and tool calls, which are not redacted.",
+    ),
+    "assistant_conn_id": _option(
+        "string", None, "The LLM that diagnoses and writes code. Unset, both are off."
+    ),
+    "assistant_max_steps": _option("integer", "8", "Model requests in one run of the assistant."),
+    "assistant_token_budget": _option("integer", "250000", "Input and output tokens in one run."),
+    "assistant_cost_budget_usd": _option("float", None, "Dollars in one run."),
+    "assistant_timeout_seconds": _option("float", "300", "The wall clock of one run."),
+    "assistant_final_turn_grace_seconds": _option(
+        "float", "30", "Time kept for the last step: at most a quarter of the run's."
+    ),
+    "assistant_tool_timeout_seconds": _option("float", "90", "The time for one tool call."),
+    "assistant_max_tokens_per_call": _option("integer", "8000", "Output tokens in one model request."),
+    "assistant_max_tool_output_chars": _option("integer", "12000", "Characters from one tool call."),
+    "writer_conventions": _option("string", None, "Your team's coding conventions, for the writer's prompt."),
+    "writer_max_repairs": _option("integer", "2", "How often problems in written code go back to the model."),
+    "writer_lint_timeout_seconds": _option("float", "15", "The time for one run of ruff or ShellCheck."),
+    "writer_max_packages_in_prompt": _option("integer", "120", "Installed packages that the prompt names."),
+    "writer_max_operators_in_prompt": _option(
+        "integer", "25", "Installed operators that the prompt describes."
     ),
     "serve_token": _option("string", None, "The token that `airflow triage serve` requires.", sensitive=True),
 }

@@ -11,6 +11,7 @@ import pytest
 
 from scripts.local_airflow import LocalAirflow, wait_for
 from scripts.model_server import model_server
+from scripts.scripted_model import scripted_model
 
 DAGS = ("shop", "reports", "legacy", "puzzles", "models", "healthy")
 # Like Airflow's own run ids, it holds characters that a query string must escape.
@@ -40,9 +41,17 @@ def expect(browser):
 
 
 @pytest.fixture(scope="package")
-def airflow(browser, tmp_path_factory):
+def assistant():
+    with scripted_model() as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def airflow(browser, assistant, tmp_path_factory):
     with model_server() as model:
         env = {
+            "AIRFLOW_CONN_ASSISTANT": assistant.connection(),
+            "AIRFLOW__TRIAGE__ASSISTANT_CONN_ID": "assistant",
             "AIRFLOW_CONN_PRICED": model.connection(),
             "AIRFLOW_CONN_UNPRICED": model.connection("openai-chat:in-house"),
         }
@@ -64,6 +73,7 @@ def is_ingested(airflow):
 def tab(browser, airflow):
     """One tab for all tests, since Airflow's own bundle takes seconds to load."""
     context = browser.new_context(viewport={"width": 1400, "height": 850}, timezone_id="UTC")
+    context.grant_permissions(["clipboard-read", "clipboard-write"])
     page = context.new_page()
     page.goto(f"{airflow.url}/")
     page.get_by_role("region", name="Triage").wait_for(timeout=90_000)

@@ -1,10 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from scripts.local_airflow import LocalAirflow, wait_for
 from scripts.model_server import model_server
+from scripts.scripted_model import scripted_model
 
 
 @pytest.fixture(scope="session")
@@ -14,11 +16,17 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def assistant():
+    with scripted_model() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def airflow(tmp_path_factory, model):
-    env = {"AIRFLOW_CONN_LLM": model.connection()}
+    env = {"AIRFLOW_CONN_LLM": model.connection(), "AIRFLOW__TRIAGE__ASSISTANT_CONN_ID": "assistant"}
     with LocalAirflow(
         tmp_path_factory.mktemp("airflow"),
-        Path(__file__).with_name("dags"),
+        shutil.copytree(Path(__file__).with_name("dags"), tmp_path_factory.mktemp("copy") / "dags"),
         env=env,
         database=os.environ.get("TRIAGE_DATABASE_URL"),
     ) as running:

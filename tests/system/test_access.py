@@ -1,12 +1,15 @@
 """Rights under FAB, an auth manager that grants them Dag by Dag."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
 from airflow_triage.plugin.app import create_app
 from scripts.local_airflow import wait_for
+from scripts.scripted_model import Call, answer, scripted_model
 from scripts.seeding import Story
 
 USAGE = [{"conn_id": "llm", "model": "m", "input_tokens": 1, "cost_usd": 1}]
@@ -18,6 +21,7 @@ ROLES = {
         *READ,
         ("can_read", "DAG:sales"),
         ("can_edit", "DAG:sales"),
+        ("can_read", "DAG Code"),
         ("can_edit", "Task Instances"),
         ("can_edit", "DAG Runs"),
     ],
@@ -27,9 +31,17 @@ ROLES = {
 
 
 @pytest.fixture(scope="module")
-def airflow(api_server_on, tmp_path_factory):
+def model():
+    with scripted_model() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def airflow(api_server_on, model, tmp_path_factory):
     env = {
-        "AIRFLOW__CORE__AUTH_MANAGER": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
+        "AIRFLOW_CONN_ASSISTANT": model.connection(),
+        "AIRFLOW__TRIAGE__ASSISTANT_CONN_ID": "assistant",
+        "AIRFLOW__CORE__AUTH_MANAGER": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager",
     }
     with api_server_on("postgresql", env) as running:
         running.seeder.add([SHARED, Story(**vars(SHARED) | {"dag_id": "payroll"}), SECRET])
@@ -66,7 +78,8 @@ def users(airflow):
 def routes():
     for path, methods in create_app().openapi()["paths"].items():
         for method in methods:
-            yield method, path.format(fingerprint=SHARED.fingerprint, mark_id=1, name="triage.js")
+            ids = {"mark_id": 1, "thread_id": "0" * 32, "source_id": "0"}
+            yield method, path.format(fingerprint=SHARED.fingerprint, name="triage.js", **ids)
 
 
 def correct(user, story=SHARED, value="transient"):
@@ -86,8 +99,8 @@ def test_reading_dags_without_their_logs_gives_nothing(users):
 def test_no_answer_holds_anything_of_another_dag(users):
     query = {"run_id": "run", "task_id": "load", "by": "task"}
     for method, path in routes():
-        if method == "get" and path.startswith("/api/"):
-            own = {"dag_id": "sales"} if path.endswith(("tries", "/run")) else {}
+        if method == "get" and path.startswith("/api/") and "/threads/" not in path:
+            own = {"dag_id": "sales"} if path.endswith(("tries", "/run", "threads")) else {}
             response = users["reader"].get(path.removeprefix("/api/"), params=query | own).raise_for_status()
             assert [word for word in ("payroll", "Ada") if word in response.text] == []
             theirs = users["reader"].get(path.removeprefix("/api/"), params=query | {"dag_id": "payroll"})
@@ -135,3 +148,78 @@ def test_rerun_and_promotion_follow_the_users_own_rights(users):
     assert allowed == {"reader": [False], "owner": [True]}
     assert users["owner"].post("models/rollback").status_code == 403
     assert users["Admin"].get("models").json()["can_promote"]
+
+
+SALES = {"dag_id": "sales", "run_id": "run", "task_id": "load"}
+
+
+def test_only_a_dags_editors_spend_money(users, model):
+    sql = {"kind": "sql", "description": "One"}
+    refused = [
+        users["reader"].post("diagnose", json=SALES),
+        users["reader"].post("diagnose/stream", json={"fingerprint": SHARED.fingerprint}),
+        users["reader"].post("write", json=sql | {"dag_id": "sales"}),
+        users["owner"].post("diagnose", json=SALES | {"dag_id": "payroll"}),
+        users["owner"].post("write", json=sql),
+        users["owner"].post("write", json=sql | {"dag_id": "payroll"}),
+        users["owner"].post("diagnose", json=SALES, headers={"X-Triage-Request": ""}),
+    ]
+    assert ({response.status_code for response in refused}, model.requests) == ({403}, [])
+    assert users["owner"].post("diagnose", json={"fingerprint": SECRET.fingerprint}).status_code == 404
+    model.play(answer(code="SELECT 1"))
+    assert users["owner"].post("write", json=sql | {"dag_id": "sales"}).json()["ok"]
+
+
+def test_a_model_that_obeys_a_planted_instruction_reads_nothing_more(users, model, airflow):
+    airflow.query("UPDATE dag SET relative_fileloc = 'both.py'")
+    calls = [
+        Call("read_log", dag_id="payroll", task_id="pay"),
+        Call("task_history", dag_id="payroll", task_id="pay"),
+        Call("read_dag_source", dag_id="payroll"),
+        Call("read_dag_source"),
+        Call("dag_changes"),
+        Call("connection", conn_id="warehouse"),
+    ]
+    model.play([*calls, Call("pools"), Call("cause_history")], "Nothing")
+    thread = users["owner"].post("diagnose", json={"fingerprint": SHARED.fingerprint}).json()
+    *refused, pools, history = model.tool_results
+    assert ["may not read" in result for result in refused] == [True] * len(calls)
+    assert ("default_pool" in pools, "sales" in history, "payroll" in history) == (False, True, False)
+    assert users["owner"].post(f"threads/{thread['id']}/fix", json={"question": "All"}).status_code == 403
+
+
+def test_a_thread_is_shown_only_to_those_who_may_read_all_that_it_read(users, model):
+    model.play("Plain", Call("task_history", dag_id="payroll", task_id="pay"), "Ada's salary")
+    thread = users["Admin"].post("diagnose", json=SALES).json()
+    route = f"threads/{thread['id']}"
+    assert users["reader"].get(route).json()["can_ask"] is False
+    assert users["reader"].post(f"{route}/ask", json={"question": "More"}).status_code == 403
+
+    wider = users["Admin"].post(f"{route}/ask", json={"question": "And payroll?"}).json()
+    [source] = wider["turns"][1]["looked_at"]
+    assert "salary of Ada" in users["Admin"].get(f"{route}/sources/{source}").text
+    assert [users["owner"].get(each).status_code for each in (route, f"{route}/sources/{source}")] == [
+        404
+    ] * 2
+    assert users["owner"].post(f"{route}/ask", json={"question": "Tell me"}).status_code == 404
+    assert users["owner"].get("threads", params=SALES).json() == {"thread": None, "can_start": True}
+
+
+def test_mcp_tools_have_the_rights_of_the_token(users, airflow):
+    from fastmcp import Client
+
+    async def use():
+        token = users["reader"].headers["Authorization"].split()[1]
+        async with Client(f"{airflow.url}/triage/api/mcp", auth=token) as client:
+            calls = [
+                ("list_causes", {}),
+                ("get_cause", {"fingerprint": SECRET.fingerprint}),
+                ("get_decisions", SALES | {"dag_id": "payroll"}),
+                ("write_code", {"kind": "sql", "description": "One", "dag_id": "sales"}),
+            ]
+            return [await client.call_tool(*call, raise_on_error=False) for call in calls]
+
+    with ThreadPoolExecutor(1) as pool:
+        listed, *refused = pool.submit(asyncio.run, use()).result()
+    assert ("sales" in listed.content[0].text, "payroll" in listed.content[0].text) == (True, False)
+    assert [result.is_error for result in refused] == [True] * 3

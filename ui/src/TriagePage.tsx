@@ -3,6 +3,8 @@ import { Link } from "react-router-dom";
 
 import type { Review } from "./api/types";
 import { useApi } from "./api/useApi";
+import { ThreadPage } from "./assistant/Diagnosis";
+import { WritePage } from "./assistant/WritePage";
 import { CausePage } from "./cause/CausePage";
 import { CausesPage } from "./causes/CausesPage";
 import { StatusGate } from "./components/StatusGate";
@@ -16,6 +18,7 @@ const VIEWS = [
   { label: "Causes", Page: CausesPage, view: undefined },
   { label: "AI usage", Page: UsagePage, view: "usage" },
   { label: "Review", Page: ReviewPage, view: "review" },
+  { label: "Write", Page: WritePage, view: "write" },
 ] as const;
 
 function ReviewCount() {
@@ -30,6 +33,7 @@ function ReviewCount() {
 export function TriagePage() {
   const query = useQuery();
   const cause = query.text("cause");
+  const thread = query.text("thread");
   const current = VIEWS.find(({ view }) => view === query.text("view")) ?? VIEWS[0];
   return (
     <Stack gap={3} px={5} py={3}>
@@ -62,7 +66,15 @@ export function TriagePage() {
           ))}
         </Flex>
       </Flex>
-      <StatusGate>{cause ? <CausePage fingerprint={cause} key={cause} /> : <current.Page />}</StatusGate>
+      <StatusGate>
+        {cause ? (
+          <CausePage fingerprint={cause} key={cause} />
+        ) : thread ? (
+          <ThreadPage id={thread} key={thread} />
+        ) : (
+          <current.Page />
+        )}
+      </StatusGate>
     </Stack>
   );
 }

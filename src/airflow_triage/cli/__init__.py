@@ -11,6 +11,8 @@ from airflow.cli.cli_config import ARG_OUTPUT, ActionCommand, Arg, GroupCommand
 _FILES = Arg(("files",), nargs="+", metavar="FILE", help="CSV, JSON or JSON Lines; - for standard input")
 _MODEL = Arg(("--model",), help="Path or object-storage URL of a trained model (default: the bundled one)")
 _REPORT = Arg(("--report",), metavar="PATH", help="Also write an HTML report here")
+_CONNECTION = Arg(("--conn-id",), help="The model's connection (default: [triage] assistant_conn_id)")
+_KINDS = "task_body, inline_function, bash, sql, operator_config, custom_operator, dag_spec or dag_file"
 
 
 def get_cli_commands() -> list[GroupCommand]:
@@ -79,6 +81,33 @@ def get_cli_commands() -> list[GroupCommand]:
             "Put a trained classifier in force on all workers",
             Arg(("model",), nargs="?", help="Path or object-storage URL of the model"),
             Arg(("--rollback",), action="store_true", help="Return to the model that was in force before"),
+        ),
+        _command(
+            "diagnose",
+            "Have a model find out why a task failed",
+            Arg(("subject",), nargs="*", help="A cause's FINGERPRINT, or DAG_ID TASK_ID RUN_ID"),
+            Arg(("--map-index",), type=int, default=-1, help="For a mapped task"),
+            Arg(("--question",), default="", help="What to ask; with --fix, what to change"),
+            Arg(("--thread",), metavar="ID", help="Go on with an earlier diagnosis"),
+            Arg(("--fix",), action="store_true", help="Print a checked diff for the --thread's Dag file"),
+            _CONNECTION,
+            ARG_OUTPUT,
+        ),
+        _command(
+            "write",
+            "Have a model write code for this installation, and check it",
+            Arg(("kind",), help=_KINDS),
+            Arg(("description",), help="What the code should do"),
+            Arg(("--existing",), metavar="FILE", help="Code to change; the result is then a diff"),
+            Arg(("--function-name",), help="For inline_function"),
+            Arg(("--argument",), action="append", help="A parameter of the function; may be repeated"),
+            Arg(("--dialect",), help="For sql, such as postgres"),
+            Arg(("--operator",), help="The preferred operator, for operator_config or dag_spec"),
+            Arg(
+                ("--no-research",), action="store_true", help="Leave providers' docstrings out of the prompt"
+            ),
+            _CONNECTION,
+            ARG_OUTPUT,
         ),
         _command(
             "doctor",

@@ -13,6 +13,7 @@ from airflow.configuration import conf
 from airflow.models import Connection as AirflowConnection
 from sqlalchemy import func, select
 
+from airflow_triage.assistant.budget import Budget, from_settings
 from airflow_triage.classifiers.model import Model, bundled_model
 from airflow_triage.cli.console import logs_aside, show
 from airflow_triage.plugin import settings
@@ -75,6 +76,7 @@ def _settings() -> Iterator[Finding]:
     days, prices, cap = settings.retention_days(), settings.prices(), guards.caps()
     for name in ("remember_seconds", "breaker_seconds"):
         conf.getint("triage", name, fallback=0)
+    from_settings(Budget, "assistant")
     yield Finding(
         "settings",
         f"{days} days kept, {len(prices)} own prices, {cap.calls:,} calls and ${cap.dollars:g} a day",
@@ -165,7 +167,9 @@ def _connections(named: list[str]) -> Iterator[Finding]:
         stored = connection.scalars(
             select(AirflowConnection.conn_id).where(AirflowConnection.conn_type.startswith("pydanticai"))
         ).all()
-    configured = (conf.get("triage", name, fallback="") for name in ("decision_conn_id", "llm_conn_id"))
+    configured = (
+        conf.get("triage", f"{use}_conn_id", fallback="") for use in ("decision", "llm", "assistant")
+    )
     for conn_id in dict.fromkeys(filter(None, (*named, *configured, *stored))):
         try:
             is_sound, message = PydanticAIHook.for_connection(conn_id).test_connection()

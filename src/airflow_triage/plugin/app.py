@@ -1,5 +1,6 @@
 """The app that Airflow's API server mounts at ``/triage``."""
 
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -9,14 +10,15 @@ from airflow.api_fastapi.core_api.security import get_user
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import FileResponse, JSONResponse
 
-from airflow_triage.plugin.api import marks, models, reports
+from airflow_triage.plugin.api import assistant, marks, mcp, models, reports
+from airflow_triage.plugin.assistant import jobs
 from airflow_triage.plugin.ingestion.runner import Runner
-from airflow_triage.plugin.settings import SettingError
+from airflow_triage.plugin.settings import SettingError, assistant_conn_id
 
 
 def create_app() -> FastAPI:
     app = FastAPI(title="Triage", lifespan=_ingesting, openapi_url=None, dependencies=[Depends(get_user)])
-    for module in (reports, marks, models):
+    for module in (reports, marks, models, assistant, mcp):
         app.include_router(module.router, prefix="/api")
     app.add_api_route("/static/{name}", _static_file)
     app.add_exception_handler(SettingError, _bad_setting)
@@ -27,6 +29,8 @@ def create_app() -> FastAPI:
 async def _ingesting(app: FastAPI) -> AsyncIterator[None]:
     runner = Runner()
     runner.start()
+    if assistant_conn_id():
+        threading.Thread(target=jobs.warm_up, name="triage-warm-up", daemon=True).start()
     try:
         yield
     finally:

@@ -38,6 +38,10 @@ def retention_start() -> float:
     return (time.time() // DAY - retention_days()) * DAY
 
 
+def assistant_conn_id() -> str | None:
+    return conf.get("triage", "assistant_conn_id", fallback=None) or None
+
+
 def prices() -> dict[str, Price]:
     try:
         return msgspec.json.decode(conf.get("triage", "prices", fallback="") or "{}", type=dict[str, Price])

@@ -19,24 +19,51 @@ async function problemOf(response: Response): Promise<string> {
   return `The server answered ${response.status} ${response.statusText}`.trim();
 }
 
-export async function request<T>(url: string, init: RequestInit): Promise<T> {
+async function send(url: string, init: RequestInit): Promise<Response> {
   const response = await fetch(url, init).catch(() => {
     throw new Error("Airflow's API server cannot be reached.");
   });
   if (!response.ok) throw new Error(await problemOf(response));
+  return response;
+}
+
+export async function request<T>(url: string, init: RequestInit): Promise<T> {
+  const response = await send(url, init);
   return (response.status === 204 ? undefined : await response.json()) as T;
 }
 
-export function write<T>(method: "DELETE" | "POST", url: string, body?: object): Promise<T> {
+function writing(method: "DELETE" | "POST", body?: object): RequestInit {
   const isFile = body instanceof Blob;
-  return request<T>(url, {
+  return {
     body: isFile ? body : JSON.stringify(body),
     headers: {
       "Content-Type": isFile ? "application/octet-stream" : "application/json",
       "X-Triage-Request": "1",
     },
     method,
-  });
+  };
+}
+
+export const write = <T>(method: "DELETE" | "POST", url: string, body?: object) =>
+  request<T>(url, writing(method, body));
+
+/** Posts to a route's stream of server-sent events, reports each status, and returns the result. */
+export async function streamed<T>(route: string, body: object, onStatus: (text: string) => void): Promise<T> {
+  const response = await send(apiUrl(`${route}/stream`), writing("POST", body));
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk; (chunk = (await reader?.read().catch(() => undefined))?.value) !== undefined;) {
+    const events = (rest + chunk).split("\n\n");
+    rest = events.pop() ?? "";
+    for (const event of events) {
+      const [, name, json = "{}"] = /^event: (\w+)\ndata: ([^]*)$/.exec(event) ?? [];
+      const data = JSON.parse(json) as T & { detail: string; text: string };
+      if (name === "result") return data;
+      if (name === "error") throw new Error(data.detail);
+      if (name === "status") onStatus(data.text);
+    }
+  }
+  throw new Error("The connection was lost before the answer came.");
 }
 
 export const clearTasks = (dagId: string, body: object) =>

@@ -11,6 +11,7 @@ export type Status = {
   ingested_at: string | null;
   malformed_records: number;
   retention_days: number;
+  assistant: boolean;
 };
 
 /** A window starts on a bucket: an hour for up to 72 hours, else a UTC day. The last bucket is the current one. */

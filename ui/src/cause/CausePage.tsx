@@ -3,6 +3,7 @@ import { Flex, Grid, Heading, Stack, Text } from "@chakra-ui/react";
 import { causeRoute } from "../api/marks";
 import type { Cause } from "../api/types";
 import { useApi } from "../api/useApi";
+import { Diagnosis } from "../assistant/Diagnosis";
 import { RECOVERY_METHOD } from "../causes/CausesTable";
 import { titleOf } from "../causes/CauseTitle";
 import { CategoryBadge, categoryPalette, StateBadge } from "../components/Badges";
@@ -118,6 +119,7 @@ export function CausePage({ fingerprint }: { fingerprint: string }) {
                 This cause keeps recovering on retry, so no classifier or model may stop it.
               </Notice>
             )}
+            <Diagnosis about={{ fingerprint }} />
             <Grid
               alignItems="start"
               gap={3}

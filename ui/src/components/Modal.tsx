@@ -1,11 +1,11 @@
 import { CloseButton, Dialog, Portal, Stack } from "@chakra-ui/react";
 import type { PropsWithChildren, ReactNode } from "react";
 
-type Props = PropsWithChildren<{ footer: ReactNode; onClose: () => void; title: string }>;
+type Props = PropsWithChildren<{ footer: ReactNode; onClose: () => void; size?: "lg" | "xl"; title: string }>;
 
-export function Modal({ children, footer, onClose, title }: Props) {
+export function Modal({ children, footer, onClose, size = "lg", title }: Props) {
   return (
-    <Dialog.Root onOpenChange={onClose} open scrollBehavior="inside" size="lg">
+    <Dialog.Root onOpenChange={onClose} open scrollBehavior="inside" size={size}>
       <Portal>
         <Dialog.Backdrop />
         <Dialog.Positioner>

@@ -9,9 +9,11 @@ import { Notice } from "./Notice";
 import { Time, useNow } from "./Time";
 
 const STALE_MS = 60_000;
-const Categories = createContext<Status["categories"]>([]);
+const Setup = createContext<Pick<Status, "assistant" | "categories">>({ assistant: false, categories: [] });
 
-export const useCategories = () => useContext(Categories);
+export const useCategories = () => useContext(Setup).categories;
+
+export const useHasAssistant = () => useContext(Setup).assistant;
 
 function Warnings({ status: { ingested_at, malformed_records } }: { status: Status }) {
   const stale = useNow() - Date.parse(ingested_at ?? "") > STALE_MS;
@@ -41,10 +43,10 @@ export function StatusGate({ children }: PropsWithChildren) {
     <Loaded from={useApi<Status>("status")} what="Triage">
       {(status) =>
         status.problem === null ? (
-          <Categories value={status.categories}>
+          <Setup value={status}>
             <Warnings status={status} />
             {children}
-          </Categories>
+          </Setup>
         ) : (
           <Notice status="warning" title="Triage is not set up yet">
             {status.problem

@@ -2,6 +2,7 @@ import { Box, Flex, Heading, Stack, Text } from "@chakra-ui/react";
 
 import type { Tries } from "../api/types";
 import { useApi } from "../api/useApi";
+import { Diagnosis } from "../assistant/Diagnosis";
 import { OutcomeBadge, Pill } from "../components/Badges";
 import { hoursCovering } from "../components/Filters";
 import { To } from "../components/Links";
@@ -103,7 +104,12 @@ export function TaskTab({ task }: { task: TaskKey }) {
         tries.length === 0 ? (
           <Empty title="No tries yet">Each try appears here once it starts.</Empty>
         ) : (
-          <Timeline task={task} tries={tries} />
+          <>
+            {tries.some(({ state }) => state === "failed" || state === "up_for_retry") && (
+              <Diagnosis about={task} key={JSON.stringify(task)} />
+            )}
+            <Timeline task={task} tries={tries} />
+          </>
         )
       }
     </Loaded>

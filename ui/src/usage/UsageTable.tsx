@@ -32,7 +32,7 @@ const FIGURES: Column<Row>[] = [
   },
 ];
 
-const dagLink = (dagId: string) => <To to={dagTabPath(dagId)}>{dagId}</To>;
+const dagLink = (dagId: string) => (dagId === "(no Dag)" ? dagId : <To to={dagTabPath(dagId)}>{dagId}</To>);
 
 export function UsageTable({
   grouping: { by, name },
@@ -47,7 +47,8 @@ export function UsageTable({
       dagLink(key)
     ) : by === "task" && dag_id !== null ? (
       <>
-        {dagLink(dag_id)} / {key}
+        {dagLink(dag_id)}
+        {key && ` / ${key}`}
       </>
     ) : (
       key

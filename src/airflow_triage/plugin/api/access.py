@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import json
 import threading
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any
 
 from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
+from airflow.api_fastapi.auth.managers.models.resource_details import (
+    ConnectionDetails,
+    DagAccessEntity,
+    DagDetails,
+    PoolDetails,
+)
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
 from airflow.configuration import conf
-from airflow.models import DagModel
+from airflow.models import Connection, DagModel, Pool
 from cachetools import TTLCache
 from fastapi import Depends, Header, HTTPException, Query
 from sqlalchemy import select
 
+from airflow_triage.plugin.assistant.rights import NO_DAG, Asker, Right
 from airflow_triage.plugin.queries.windows import Selection, Window
 from airflow_triage.plugin.store.database import reading, schema_problem
 from airflow_triage.plugin.store.tables import dag
@@ -24,6 +30,12 @@ from airflow_triage.plugin.store.tables import dag
 _READABLE: TTLCache[str, frozenset[str]] = TTLCache(maxsize=256, ttl=5)
 _READY: TTLCache[str, bool] = TTLCache(maxsize=1, ttl=30)
 _LOCK = threading.Lock()
+_ENTITIES = {
+    "dag": None,
+    "logs": DagAccessEntity.TASK_LOGS,
+    "tasks": DagAccessEntity.TASK_INSTANCE,
+    "code": DagAccessEntity.CODE,
+}
 
 
 class Access:
@@ -77,6 +89,23 @@ class Access:
 
     def may_clear(self, dag_id: str) -> bool:
         return self._may("PUT", dag_id, DagAccessEntity.TASK_INSTANCE)
+
+    def asker(self) -> Asker:
+        return Asker(self.name, cache(self._holds))
+
+    def _holds(self, right: Right) -> bool:
+        kind, name = right
+        if kind == "edit":
+            return self.edits_every_dag if name == NO_DAG else self.may_read(name) and self._may("PUT", name)
+        if kind == "pool":
+            team = Pool.get_name_to_team_name_mapping([name]).get(name) if self._has_teams else None
+            return self._manager.is_authorized_pool(
+                method="GET", details=PoolDetails(name, team), user=self._user
+            )
+        if kind == "connection":
+            details = ConnectionDetails(name, Connection.get_team_name(name) if self._has_teams else None)
+            return self._manager.is_authorized_connection(method="GET", details=details, user=self._user)
+        return self._may("GET", name, _ENTITIES[kind])
 
     def may_promote(self) -> bool:
         return self.edits_every_dag and self._manager.is_authorized_variable(method="PUT", user=self._user)

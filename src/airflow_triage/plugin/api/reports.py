@@ -74,7 +74,9 @@ def status() -> Response:
                     select(func.count()).where(tables.record.c.kind == "malformed")
                 ),
             }
-    return as_json(found | {"retention_days": settings.retention_days()})
+    return as_json(
+        found | {"retention_days": settings.retention_days(), "assistant": bool(settings.assistant_conn_id())}
+    )
 
 
 @router.get("/groups", dependencies=READ)

@@ -15,6 +15,7 @@ from sqlalchemy import Connection, delete, select
 from airflow_triage.plugin.ingestion.causes import register_causes
 from airflow_triage.plugin.ingestion.entries import load_entries, update_entries
 from airflow_triage.plugin.ingestion.outcomes import Entry
+from airflow_triage.plugin.queries.usage import POLICY_PURPOSE
 from airflow_triage.plugin.settings import DAY, retention_start
 from airflow_triage.plugin.store import tables
 from airflow_triage.plugin.store.database import batches, insert, select_in, upsert
@@ -23,7 +24,6 @@ from airflow_triage.records import KEY_PREFIX, DecisionRecord, ModelUsage, Usage
 log = logging.getLogger(__name__)
 
 MAX_RECORD_CHARACTERS = 500_000
-POLICY_PURPOSE = "retry policy"
 
 
 class Arrival(Struct, frozen=True):

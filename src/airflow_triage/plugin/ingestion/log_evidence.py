@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct, structs
@@ -34,7 +34,7 @@ class Finding(Struct, frozen=True):
 def find_failure(entries: Iterable[Any], scheduler_says: tuple[str, str] | None) -> Finding:
     """Take the log's structured entries, and the event and text with which the scheduler failed the try."""
     tails, exception, ending = Tails(), None, None
-    for entry in _without_sources(entries):
+    for entry in entries:
         fields = entry.model_extra or {}
         if entry.event == START_EVENT:
             tails, exception, ending = Tails(), None, None
@@ -64,16 +64,6 @@ def find_failure(entries: Iterable[Any], scheduler_says: tuple[str, str] | None)
         _finding(ending or stand_in("TaskFailed", _NO_EXCEPTION), tails, "default"),
         was_cut_short=bool(ending),
     )
-
-
-def _without_sources(entries: Iterable[Any]) -> Iterator[Any]:
-    """Drop the reader's own notes, such as that a worker's log server refused it."""
-    is_note = False
-    for entry in entries:
-        is_note |= entry.event == "::group::Log message source details"
-        if not is_note:
-            yield entry
-        is_note &= entry.event != "::endgroup::"
 
 
 def _finding(exception: Exception, tails: Tails, forced_action: str | None) -> Finding:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
 from airflow import settings
-from airflow.utils.log.log_reader import TaskLogReader
 from msgspec import structs
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -25,6 +23,7 @@ from airflow_triage.plugin.store.airflow_tables import LOG
 from airflow_triage.plugin.store.database import reading, upsert, writing
 from airflow_triage.plugin.store.publishing import StoredVariables
 from airflow_triage.plugin.store.tables import unread
+from airflow_triage.plugin.store.task_logs import log_entries
 from airflow_triage.records import DecisionRecord, LayerRecord, TaskTry
 from airflow_triage.redaction import redact
 from airflow_triage.retry_policies import TriageRetryPolicy
@@ -39,7 +38,6 @@ log = logging.getLogger(__name__)
 _BATCH = 16
 _READERS = 4
 _READ_SECONDS = 60
-_MAX_PAGES = 1000
 # A log may reach remote storage well after the try has ended.
 _READ_AGAIN_AFTER = (3, 20, 120)
 _SCHEDULER_EVENTS = ("heartbeat timeout", "state mismatch", "stuck in queued tries exceeded")
@@ -125,31 +123,12 @@ def _was_ended_by_hand(ti: Any, said: tuple[str, str] | None) -> bool:
 
 def _finding(ti_id: str, said: tuple[str, str] | None) -> Finding:
     try:
-        return within(_READ_SECONDS, lambda: find_failure(_entries(ti_id), said))
+        return within(_READ_SECONDS, lambda: find_failure(log_entries(ti_id, _READ_SECONDS), said))
     except Exception as error:
         log.warning(
             "Triage could not read the log of the task instance %s: %s", ti_id, redact(str(error)[:500])
         )
         return find_failure([], said)
-
-
-def _entries(ti_id: str) -> Iterator[Any]:
-    reader, deadline = TaskLogReader(), time.monotonic() + _READ_SECONDS
-    metadata: Any = {}
-    with Session(settings.get_engine()) as session:
-        ti = airflow_tables.load_for_log_reader(session, ti_id)
-        for _ in range(_MAX_PAGES if reader.supports_read else 0):
-            entries, metadata = reader.read_log_chunks(ti, ti.try_number, metadata)
-            number = 0
-            for number, entry in enumerate(entries, start=1):
-                yield entry
-                if number % 200 == 0:
-                    # Parsing holds the interpreter, and the API server's requests need their turn.
-                    time.sleep(0.001)
-                    if time.monotonic() > deadline:
-                        return
-            if metadata.get("end_of_log") or not number:
-                return
 
 
 def _scheduler_says(session: Session, ti: Any, ti_id: str) -> tuple[str, str] | None:

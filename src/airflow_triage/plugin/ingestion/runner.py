@@ -14,7 +14,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import msgspec
 from sqlalchemy import func, or_, select
 
 from airflow_triage.plugin.ingestion import intake, upkeep
@@ -23,13 +22,11 @@ from airflow_triage.plugin.ingestion.feeds import BATCH, Feed
 from airflow_triage.plugin.ingestion.logs import read_due_logs
 from airflow_triage.plugin.ingestion.metrics import Metrics
 from airflow_triage.plugin.ingestion.upstream_usage import xcom_usage
-from airflow_triage.plugin.queries.usage import spend_today
-from airflow_triage.plugin.settings import SettingError
-from airflow_triage.plugin.store import publishing
+from airflow_triage.plugin.settings import SettingError, assistant_conn_id
+from airflow_triage.plugin.store import dag_code, publishing
 from airflow_triage.plugin.store.airflow_tables import LOG, STATE_STORE, Place
 from airflow_triage.plugin.store.database import get_state, reading, schema_problem, set_state, writing
 from airflow_triage.records import KEY_PREFIX, USAGE_KEY_PREFIX
-from airflow_triage.retry_policies.fleet.guards import SPEND_VARIABLE
 
 log = logging.getLogger(__name__)
 
@@ -109,8 +106,7 @@ class Ingestion:
             self.metrics.count(stored)
             if any(any(intake.usage_in(each.record)) for each in stored):
                 with writing() as connection:
-                    spend = msgspec.json.encode(spend_today(connection, intake.POLICY_PURPOSE)).decode()
-                    publishing.StoredVariables(connection).set(SPEND_VARIABLE, spend)
+                    publishing.publish_spend(connection)
 
 
 def _place(event: Any) -> Place:
@@ -137,6 +133,7 @@ class Runner:
             ("logs", lambda: read_due_logs(self._ingestion.metrics), _TICK_SECONDS / 2),
             ("lessons", self._learn, 10),
             ("gauges", self._gauge, 5),
+            ("sources", lambda: assistant_conn_id() and dag_code.keep_copies(), 5),
             ("retention", upkeep.drop_expired, 600),
         ):
             arguments = (work, pause, name != "ingest")

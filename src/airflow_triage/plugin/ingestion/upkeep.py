@@ -46,6 +46,7 @@ def drop_expired() -> bool:
             (column, start)
             for column in (tables.failure.c.failed_at, tables.record.c.at, tables.cause.c.last_seen)
         ),
+        (tables.turn.c.used_at, start),
         *((table.c.day, int(start // DAY)) for table in (tables.usage, tables.usage_day)),
     ]
     more = False

@@ -15,6 +15,8 @@ from airflow_triage.plugin.store.tables import usage_day
 from airflow_triage.records import ModelUsage
 from airflow_triage.retry_policies.fleet.guards import Spend
 
+POLICY_PURPOSE, DIAGNOSIS_PURPOSE, WRITER_PURPOSE = _CAPPED = "retry policy", "diagnosis", "code writer"
+
 _NAMES = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost_usd", "unpriced_requests")
 _KEYS = {
     "day": ["day"],
@@ -39,9 +41,10 @@ def cost_of(used: ModelUsage) -> float | None:
     return float(priced(price, max(0, used.input_tokens - cached), cached, used.output_tokens or 0))
 
 
-def spend_today(connection: Connection, purpose: str) -> Spend:
+def spend_today(connection: Connection) -> Spend:
+    """What counts toward the daily cap."""
     today = Spend().today()
-    query = select(*summed(usage_day)).where(usage_day.c.day == today.day, usage_day.c.purpose == purpose)
+    query = select(*summed(usage_day)).where(usage_day.c.day == today.day, usage_day.c.purpose.in_(_CAPPED))
     totals = totals_of(connection.execute(query).all())
     return Spend(today.day, totals["requests"], totals["cost_usd"] or 0.0)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
+from math import inf
 from typing import Any
 from uuid import UUID
 
@@ -14,7 +15,7 @@ from airflow.models import TaskInstance, xcom
 from airflow.models.log import Log
 from airflow.models.task_state_store import TaskStateStoreModel
 from msgspec import Struct, structs
-from sqlalchemy import Connection, Table, and_, literal, null, select
+from sqlalchemy import Connection, Table, and_, func, literal, null, select
 from sqlalchemy.orm import Session
 
 from airflow_triage.plugin.store.database import select_by_keys, select_in
@@ -178,6 +179,30 @@ def is_still_failed(entry: Any) -> Any:
 def indexes_of_task(connection: Connection, dag_id: str, run_id: str, task_id: str) -> list[int]:
     query = select(_index(_CURRENT)).filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id)
     return [*connection.scalars(query.distinct().order_by(_index(_CURRENT)).limit(100))]
+
+
+def latest_tries(connection: Connection, dag_id: str, task_id: str, limit: int, **also: str) -> list[Try]:
+    found: dict[tuple[Place, object, int], Try] = {}
+    for table in _tables():
+        query = _select(table).filter_by(dag_id=dag_id, task_id=task_id, **also)
+        query = query.where(table.c.start_date.is_not(None)).order_by(table.c.start_date.desc())
+        tries = map(_try, connection.execute(query.limit(limit)))
+        found |= {(each.place, each.region, each.try_number): each for each in tries}
+    return sorted(found.values(), key=lambda each: each.started_at or 0, reverse=True)[:limit]
+
+
+def last_success(connection: Connection, dag_id: str, task_id: str, before_ti_id: str) -> Try | None:
+    began = min((each.started_at or inf for each in tries_by_id(connection, [before_ti_id])), default=inf)
+    passed = latest_tries(connection, dag_id, task_id, 1000, state="success")
+    return next((each for each in passed if each.has_passed and (each.started_at or 0) < began), None)
+
+
+def states_in_run(connection: Connection, dag_id: str, run_id: str) -> list[Any]:
+    """Return rows of task id, state and count."""
+    c = _CURRENT.c
+    query = select(c.task_id, c.state, func.count()).filter_by(dag_id=dag_id, run_id=run_id)
+    query = query.where(*([c.working_set] if _KEEPS_ALL_TRIES else []))
+    return [*connection.execute(query.group_by(c.task_id, c.state))]
 
 
 def _tables() -> list[Table]:

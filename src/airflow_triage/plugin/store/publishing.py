@@ -12,10 +12,12 @@ from airflow.models import Variable
 from sqlalchemy import Connection, func, select, true
 from sqlalchemy.orm import Session
 
+from airflow_triage.plugin.queries.usage import spend_today
 from airflow_triage.plugin.settings import DAY
 from airflow_triage.plugin.store import models
 from airflow_triage.plugin.store.marks import scope_of
 from airflow_triage.plugin.store.tables import EVERY_DAG, cause, mark, overall_count
+from airflow_triage.retry_policies.fleet.guards import SPEND_VARIABLE
 from airflow_triage.retry_policies.lessons import (
     LESSONS_VARIABLE,
     MODEL_VARIABLE,
@@ -71,6 +73,10 @@ def publish(connection: Connection, recovering: frozenset[str] | None = None) ->
     recovering = keeps_recovering(connection) if recovering is None else recovering
     lessons = Lessons(corrections, scopes, recovering, stack[0].id if stack else None)
     variables.make_it(LESSONS_VARIABLE, _encode(lessons), _encode(Lessons()))
+
+
+def publish_spend(connection: Connection) -> None:
+    StoredVariables(connection).set(SPEND_VARIABLE, _encode(spend_today(connection)))
 
 
 def keeps_recovering(connection: Connection, fingerprint: str | None = None) -> frozenset[str]:

@@ -181,3 +181,23 @@ model = _table(
     _required("made_at", Double),
     Column("undone_at", Double),
 )
+
+# One question to the assistant, and its answer. A thread's turns share `used_at`, so they expire together.
+turn = _table(
+    "turn",
+    _required("thread_id", String(32), primary_key=True),
+    _required("number", Integer, primary_key=True, autoincrement=False),
+    _required("subject", String(32), index=True),
+    _required("used_at", Double, index=True),
+    _required("body", _LONG_TEXT),
+    _required("sources", _LONG_TEXT),
+    Column("conversation", _LONG_TEXT),
+)
+
+# Redacted copies of Dag files, made while the assistant is on.
+source = _table(
+    "source",
+    *_ids("dag_id", primary_key=True),
+    _required("since", Double, primary_key=True),
+    _required("text", _LONG_TEXT),
+)

@@ -73,6 +73,10 @@ def refusal(variables: Variables, connection: str) -> str | None:
     breaker = guards.breakers.get(connection, Breaker())
     if breaker.has_tripped and abs(time.time() - breaker.at) < _open_seconds():
         return f"the circuit breaker of {connection!r} is open after {breaker.failures} failures in a row"
+    return cap_refusal(variables, guards)
+
+
+def cap_refusal(variables: Variables, guards: Guards) -> str | None:
     spent, cap = spent_today(variables, guards), caps()
     if spent.calls >= cap.calls:
         return f"the daily cap of {cap.calls:,} model calls is reached"

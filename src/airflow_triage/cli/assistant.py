@@ -1,0 +1,53 @@
+"""What ``diagnose`` and ``write`` share. Their user reaches the database, and so holds every right."""
+
+from __future__ import annotations
+
+import getpass
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+
+from airflow_triage.cli.console import logs_aside, remark, show
+from airflow_triage.plugin.assistant.jobs import Job
+from airflow_triage.plugin.assistant.rights import Asker
+
+
+def answer(prepare: Callable[[Asker], Job], output: str, as_text: Callable[[Any], str]) -> Any:
+    try:
+        with logs_aside():
+            job = prepare(Asker(getpass.getuser(), lambda right: True))
+            result = msgspec.to_builtins(job(lambda stage, text: remark(harmless(text))))
+    except ValidationError as error:
+        faults = (": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
+        raise ValueError("; ".join(faults).replace("Value error, ", "")) from None
+    except LookupError as error:
+        raise ValueError(str(error)) from error
+    if output in ("json", "yaml"):
+        show(msgspec.json.decode(msgspec.json.encode(result)), output)
+    else:
+        print(harmless(as_text(result)))
+    return result
+
+
+def harmless(text: str) -> str:
+    """Escape what a terminal would obey."""
+    return "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in text)
+
+
+def code_text(result: dict[str, Any]) -> str:
+    """Return the code, or its diff, and report on standard error what the checks found."""
+    for issue in result["issues"]:
+        line = f" line {issue['line']}" if issue["line"] else ""
+        remark(harmless(f"{issue['severity']} ({issue['check']}){line}: {issue['message']}"))
+    remark(f"{'Passed' if result['ok'] else 'Has problems'}. Checks: {', '.join(result['checks']) or 'none'}")
+    return str(result["diff"] or result["code"]).removesuffix("\n")
+
+
+def report_spending(result: dict[str, Any]) -> None:
+    used = result["usage"]
+    cost = "unpriced" if used["cost_usd"] is None else f"${used['cost_usd']:.4f}"
+    if result["stopped"]:
+        remark(harmless(f"Stopped: {result['stopped']['reason']}"))
+    remark(f"{used['requests']} requests, {used['input_tokens'] + used['output_tokens']:,} tokens, {cost}")

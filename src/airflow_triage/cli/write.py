@@ -1,0 +1,62 @@
+"""``airflow triage write``."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from airflow_triage.assistant.writer.requests import MAX_CODE_CHARACTERS, WriteRequest
+from airflow_triage.cli.assistant import answer, code_text, report_spending
+from airflow_triage.cli.console import remark
+from airflow_triage.cli.database import require_tables
+from airflow_triage.plugin.assistant import jobs
+from airflow_triage.plugin.assistant.rights import NO_DAG, Asker
+from airflow_triage.plugin.queries.usage import cost_of
+
+
+class _NoLedger:
+    record = staticmethod(cost_of)
+
+    def refusal(self) -> None:
+        return None
+
+
+def run(args: Namespace) -> None:
+    result = answer(lambda asker: _job(asker, args), args.output, code_text)
+    report_spending(result)
+    if not result["ok"]:
+        sys.exit(1)
+
+
+def _job(asker: Asker, args: Namespace) -> jobs.Job:
+    given = {
+        name: getattr(args, name) for name in ("kind", "description", "function_name", "dialect", "operator")
+    }
+    given |= {"arguments": args.argument or [], "research": not args.no_research}
+    request = WriteRequest.model_validate(given | _existing(args.existing))
+    try:
+        require_tables()
+    except (ValueError, SQLAlchemyError):
+        # A Dag author's own machine has the connection, but seldom the database.
+        remark(
+            "Triage's tables cannot be reached, so this will not count on the usage page or toward the cap."
+        )
+        return partial(jobs.written, request, jobs.new_run(args.conn_id, _NoLedger()))
+    return jobs.write(asker, request, NO_DAG, args.conn_id)
+
+
+def _existing(name: str | None) -> dict[str, str]:
+    if name is None:
+        return {}
+    path = Path(name).resolve()
+    try:
+        with path.open(encoding="utf-8", newline="") as file:
+            text = file.read(MAX_CODE_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise ValueError(f"{name} is not UTF-8 text.") from None
+    shown = path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
+    return {"existing": text, "filename": shown}

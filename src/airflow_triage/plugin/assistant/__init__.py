@@ -1,0 +1,1 @@
+"""The assistant on Airflow's own data: rights, lookups, threads and spending."""

@@ -1,0 +1,106 @@
+"""Rows of Airflow's tables and of ours, as lines for the agent."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from itertools import islice
+from typing import Any
+
+from airflow.models import Connection as StoredConnection
+from airflow.models import Pool
+from airflow.models.dagbag import DBDagBag
+from sqlalchemy import Connection, func, select
+from sqlalchemy.orm import Session
+
+from airflow_triage.plugin.assistant.rights import Asker
+from airflow_triage.plugin.assistant.subjects import Subject, dags_with
+from airflow_triage.plugin.queries.windows import moment
+from airflow_triage.plugin.store import airflow_tables
+from airflow_triage.plugin.store.tables import cause, failure
+
+_TRIES = 30
+_DAGS = 20
+_POOLS = 200
+_TASK_SETTINGS = ("task_type", "trigger_rule", "retries", "retry_delay", "execution_timeout", "pool", "queue")
+
+
+def task_history(connection: Connection, dag_id: str, task_id: str) -> list[str]:
+    tries = airflow_tables.latest_tries(connection, dag_id, task_id, _TRIES)
+    query = select(failure.c.ti_id, cause.c.title).join(cause, cause.c.id == failure.c.cause_id)
+    query = query.where(failure.c.dag_id == dag_id, failure.c.ti_id.in_([each.ti_id for each in tries]))
+    causes = {ti_id: f": {title}" for ti_id, title in connection.execute(query)}
+    return [
+        f"{moment(each.started_at)} run {each.place[1]}, index {each.place[3]}, try {each.try_number}: "
+        f"{each.state} after {each.duration or 0:.0f} s{causes.get(each.ti_id, '')}"
+        for each in tries
+    ] or ["This task has never run."]
+
+
+def cause_history(connection: Connection, fingerprint: str, asker: Asker) -> list[str]:
+    readable = (row for row in dags_with(connection, fingerprint) if asker.may("logs", row.dag_id))
+    dags, c = {row.dag_id: row for row in islice(readable, _DAGS)}, failure.c
+    among = (c.fingerprint == fingerprint, c.dag_id.in_(dags))
+    sums = select(c.dag_id, func.count(), func.sum(c.retried), func.sum(c.recovered)).where(*among)
+    latest = select(failure).where(*among).order_by(c.failed_at.desc()).limit(_TRIES)
+    return [
+        f"Dag {name}: {tries} failed tries from {moment(dags[name].first_seen)} to "
+        f"{moment(dags[name].last_seen)}; {retried} were retried and {recovered} of those recovered; "
+        f"category {dags[name].corrected or dags[name].category}"
+        for name, tries, retried, recovered in connection.execute(sums.group_by(c.dag_id))
+    ] + [
+        f"{moment(row.failed_at)} {row.dag_id}.{row.task_id}, run {row.run_id}, index {row.map_index}, "
+        f"try {row.try_number}: {row.outcome}"
+        for row in connection.execute(latest)
+    ]
+
+
+def upstream_tasks(connection: Connection, subject: Subject, task_id: str) -> list[str]:
+    versions: list[Any] = [
+        each.dag_version for each in airflow_tables.tries_by_id(connection, [subject.ti_id])
+    ]
+    with Session(connection) as session:
+        dag = DBDagBag(load_op_links=False).get_dag(versions[0], session) if any(versions) else None
+    if dag is None or task_id not in dag.task_dict:
+        raise LookupError(f"The Dag's version in this run has no task {task_id}.")
+    task = dag.task_dict[task_id]
+    states: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, state, count in airflow_tables.states_in_run(connection, subject.dag_id, subject.run_id):
+        states[name][state or "no state"] = count
+    direct = task.upstream_task_ids
+    return [
+        f"{task_id}: " + ", ".join(f"{name}={getattr(task, name, None)}" for name in _TASK_SETTINGS),
+        *(
+            f"{name} ({'direct' if name in direct else 'further'} upstream): "
+            + ", ".join(f"{count} {state}" for state, count in states[name].items())
+            for name in sorted(task.get_flat_relative_ids(upstream=True), key=lambda n: (n not in direct, n))
+        ),
+        *([] if direct else ["No task is upstream of it."]),
+    ]
+
+
+def pools(connection: Connection, asker: Asker) -> list[str]:
+    with Session(connection) as session:
+        stats = Pool.slots_stats(session=session)
+    readable = islice((name for name in sorted(stats) if asker.may("pool", name)), _POOLS)
+    lines = [f"{name}: " + ", ".join(f"{n} {what}" for what, n in stats[name].items()) for name in readable]
+    return lines or ["You may read no pool."]
+
+
+def connection_of(connection: Connection, conn_id: str) -> list[str]:
+    with Session(connection) as session:
+        found = session.scalar(select(StoredConnection).filter_by(conn_id=conn_id))
+        if found is None:
+            raise LookupError(
+                f"Airflow's database has no connection {conn_id}. "
+                "It may be in a secrets backend or a worker's environment, which cannot be seen from here."
+            )
+        # Only the host's name: a webhook's path, or a user before an @, is a credential.
+        host = (found.host or "").rpartition("://")[2].rpartition("@")[2].partition("/")[0].partition("?")[0]
+        return [
+            f"type: {found.conn_type}",
+            f"host: {host.partition(';')[0] or None}",
+            f"port: {found.port}",
+            f"schema: {found.schema}",
+            f"it has {'a' if found.login else 'no'} login, and {'a' if found.password else 'no'} password",
+            f"names in the extra: {', '.join(found.extra_dejson) or None}",
+        ]

@@ -1,0 +1,184 @@
+"""What every interface can ask for. Each function checks all that it can, then returns the paid part.
+
+Their ``LookupError``, ``PermissionError``, ``Unavailable`` and ``ValueError`` are messages for the asker.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from airflow.models import DagModel
+
+from airflow_triage.assistant.budget import Budget, Ledger, from_settings
+from airflow_triage.assistant.untrusted import RULE, untrusted
+from airflow_triage.assistant.writer.requests import MAX_CODE_CHARACTERS, WriteRequest
+from airflow_triage.assistant.writer.results import WriteResult
+from airflow_triage.plugin import settings
+from airflow_triage.plugin.assistant import threads
+from airflow_triage.plugin.assistant.ledger import StoredLedger
+from airflow_triage.plugin.assistant.lookups import Lookups, source_of
+from airflow_triage.plugin.assistant.rights import NO_DAG, Asker
+from airflow_triage.plugin.assistant.subjects import About, Subject, find_subject
+from airflow_triage.plugin.assistant.threads import Thread, Turn
+from airflow_triage.plugin.queries.usage import DIAGNOSIS_PURPOSE, WRITER_PURPOSE
+from airflow_triage.plugin.store import audit
+from airflow_triage.plugin.store.database import reading, writing
+from airflow_triage.redaction import excerpt
+
+if TYPE_CHECKING:
+    from airflow_triage.assistant.runs import Run
+
+Progress = Callable[[str, str], None]
+Job = Callable[[Progress], Any]
+
+MAX_QUESTION_CHARACTERS = 4000
+_FIRST_QUESTION = "Why did this fail, and what should be done?"
+
+
+class Unavailable(ValueError):
+    """The assistant is off, wrongly set up, or over its daily cap."""
+
+
+def diagnose(asker: Asker, about: About, question: str = "", conn_id: str | None = None) -> Job:
+    with reading() as connection:
+        subject = find_subject(connection, about, asker)
+    return _turn(asker, subject, Thread(uuid4().hex, []), question or _FIRST_QUESTION, conn_id)
+
+
+def follow_up(asker: Asker, thread_id: str, question: str, conn_id: str | None = None) -> Job:
+    if not question.strip():
+        raise ValueError("A follow-up needs a question.")
+    thread = _open_thread(asker, thread_id)
+    return _turn(asker, thread.subject, thread, question, conn_id)
+
+
+def fix(asker: Asker, thread_id: str, note: str = "", conn_id: str | None = None) -> Job:
+    """Write the change to the Dag's file that the thread's last diagnosis calls for."""
+    thread = _open_thread(asker, thread_id)
+    subject = thread.subject
+    asker.need_to_spend(subject.dag_id)
+    name, text = source_of(subject.dag_id, asker)
+    if not name.endswith(".py") or len(text) > MAX_CODE_CHARACTERS:
+        raise ValueError(
+            f"A fix needs a Python file of up to {MAX_CODE_CHARACTERS:,} characters, unlike {name}."
+        )
+    wanted = {"kind": "dag_file", "description": _wish(thread, note), "existing": text, "filename": name}
+    request = WriteRequest.model_validate(wanted)
+    run = new_run(conn_id, StoredLedger(WRITER_PURPOSE, subject.dag_id, subject.task_id))
+
+    def job(progress: Progress) -> Any:
+        result = written(request, run, progress)
+        return _store(asker, thread.id, _new_turn(asker, subject, note or "Write a fix.", run, fix=result))
+
+    return job
+
+
+def write(asker: Asker, request: WriteRequest, dag_id: str, conn_id: str | None = None) -> Job:
+    asker.need_to_spend(dag_id)
+    if dag_id != NO_DAG and DagModel.get_current(dag_id) is None:
+        raise LookupError(f"There is no Dag {dag_id}.")
+    run = new_run(conn_id, StoredLedger(WRITER_PURPOSE, dag_id))
+
+    def job(progress: Progress) -> WriteResult:
+        with writing() as connection:
+            audit.note(connection, "write_code", asker.name, dag_id=dag_id, kind=request.kind)
+        return written(request, run, progress)
+
+    return job
+
+
+def written(request: WriteRequest, run: Run, progress: Progress) -> WriteResult:
+    from airflow_triage.assistant.writer import writing as writer
+
+    return asyncio.run(writer.write(request, run, progress))
+
+
+def new_run(conn_id: str | None, ledger: Ledger) -> Run:
+    if not (conn_id := conn_id or settings.assistant_conn_id()):
+        raise Unavailable("The assistant is off. Name a model's connection in [triage] assistant_conn_id.")
+    # A price that cannot be read would lose the record of a request that is already paid for.
+    settings.prices()
+    if reason := ledger.refusal():
+        raise Unavailable(f"No model may be asked: {reason}.")
+    from airflow_triage.assistant.runs import Run
+
+    try:
+        return Run(conn_id, from_settings(Budget, "assistant"), ledger)
+    except Exception as error:
+        raise Unavailable(f"The assistant cannot start: {excerpt(str(error), 500)}") from None
+
+
+def warm_up() -> None:
+    """Import the model's libraries now, so that the first asker does not wait for them."""
+    with suppress(Exception):
+        import_module("airflow_triage.assistant.diagnosis")
+        import_module("airflow_triage.assistant.writer.writing")
+        new_run(None, StoredLedger(DIAGNOSIS_PURPOSE, NO_DAG))
+
+
+def _turn(asker: Asker, subject: Subject, thread: Thread, question: str, conn_id: str | None) -> Job:
+    asker.need_to_spend(subject.dag_id)
+    if len(question) > MAX_QUESTION_CHARACTERS:
+        raise ValueError(f"A question may have {MAX_QUESTION_CHARACTERS:,} characters.")
+    run = new_run(conn_id, StoredLedger(DIAGNOSIS_PURPOSE, subject.dag_id, subject.task_id))
+    with reading() as connection:
+        earlier = threads.conversation(connection, thread), threads.sources(connection, thread)
+
+    def job(progress: Progress) -> Any:
+        from airflow_triage.assistant import diagnosis
+
+        lookups = Lookups(subject, asker, run.budget)
+        opening = lookups.opening if earlier[0] == "[]" else []
+        found = asyncio.run(diagnosis.diagnose(run, question, opening, lookups.tools, progress, *earlier))
+        new = _new_turn(asker, subject, question, run, diagnosis=found.diagnosis, text=found.text)
+        return _store(asker, thread.id, new, found.sources, found.conversation)
+
+    return job
+
+
+def _open_thread(asker: Asker, thread_id: str) -> Thread:
+    with reading() as connection:
+        thread = threads.load(connection, thread_id, asker)
+    if len(thread.turns) >= threads.MAX_TURNS:
+        raise ValueError(f"A thread may have {threads.MAX_TURNS} turns. Start a new diagnosis.")
+    return thread
+
+
+def _wish(thread: Thread, note: str) -> str:
+    found = next((each.diagnosis for each in reversed(thread.turns) if each.diagnosis), None)
+    if found is None and not note:
+        raise ValueError("This thread has no diagnosis yet, so say what to change.")
+    quotes = [each.quote for each in found.hypotheses[0].evidence] if found else []
+    facts = "\n".join([found.cause, *found.steps, *quotes] if found else [])
+    return (
+        f"Make the smallest change that fixes the failure of the task {thread.subject.task_id}. {note}\n"
+        f"{RULE}\n{untrusted('diagnosis', excerpt(facts, 12_000))}"
+    )
+
+
+def _new_turn(asker: Asker, subject: Subject, question: str, run: Run, **answer: Any) -> Turn:
+    return Turn(
+        subject=subject,
+        rights=sorted(asker.used),
+        asked_by=asker.name,
+        asked_at=time.time(),
+        question=excerpt(question, MAX_QUESTION_CHARACTERS),
+        stopped=run.stopped,
+        usage=run.spent,
+        **answer,
+    )
+
+
+def _store(asker: Asker, thread_id: str, new: Turn, *context: Any) -> dict[str, Any]:
+    with writing() as connection:
+        threads.add(connection, thread_id, new, *context)
+        event = "write_fix" if new.fix else "diagnose"
+        audit.note(connection, event, asker.name, dag_id=new.subject.dag_id, thread=thread_id)
+    with reading() as connection:
+        return threads.load(connection, thread_id, asker).shown(asker)

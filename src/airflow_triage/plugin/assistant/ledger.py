@@ -1,0 +1,37 @@
+"""The assistant's requests go on the usage page, and count toward the daily cap that policies have."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from uuid import uuid4
+
+from airflow_triage.plugin.ingestion import intake
+from airflow_triage.plugin.queries.usage import cost_of
+from airflow_triage.plugin.store.database import reading, writing
+from airflow_triage.plugin.store.publishing import StoredVariables, publish_spend
+from airflow_triage.records import FORMAT_VERSION, ModelUsage, TaskTry, UsageRecord
+from airflow_triage.retry_policies.fleet.guards import cap_refusal, read_guards
+
+
+@dataclass(frozen=True)
+class StoredLedger:
+    purpose: str
+    dag_id: str
+    task_id: str = ""
+
+    def refusal(self) -> str | None:
+        with reading() as connection:
+            variables = StoredVariables(connection)
+            return cap_refusal(variables, read_guards(variables))
+
+    def record(self, used: ModelUsage) -> float | None:
+        # Under no run or try: the task did not spend it.
+        task = TaskTry("", self.dag_id, "", self.task_id, -1)
+        record = UsageRecord(
+            version=FORMAT_VERSION, id=uuid4().hex, task=task, purpose=self.purpose, usage=(used,)
+        )
+        with writing() as connection:
+            intake.store(connection, [intake.Arrival(record.id, "usage", time.time(), record)])
+            publish_spend(connection)
+        return cost_of(used)

@@ -1,0 +1,42 @@
+"""Airflow's structured log entries as the lines that a person would read."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+_NOT_SHOWN = frozenset(
+    "level logger error_detail filename lineno chan ti_id dag_id run_id task_id try_number map_index".split()  # noqa: SIM905
+)
+_MAX_DEPTH = 10
+
+
+def lines_of(entry: Any) -> Iterator[str]:
+    fields = entry.model_extra or {}
+    if entry.event.startswith(("::group::", "::endgroup::")):
+        return
+    more = "".join(f" {name}={value}" for name, value in fields.items() if name not in _NOT_SHOWN)
+    if fields.get("logger") in ("task.stdout", "task.stderr"):
+        # Bare, or a prefix on each line would hide a secret that was printed over several.
+        yield entry.event
+    else:
+        time = f"{entry.timestamp:%H:%M:%S} " if entry.timestamp else ""
+        yield f"{time}{str(fields.get('level', 'info')).upper()} {entry.event}{more}"
+    detail = fields.get("error_detail")
+    try:
+        yield from [*_traceback(json.loads(detail) if isinstance(detail, str) else detail or [], 0)]
+    except (ValueError, TypeError, LookupError, AttributeError):
+        yield str(detail)
+
+
+def _traceback(links: list[dict[str, Any]], depth: int) -> Iterator[str]:
+    """Airflow lists the outermost exception first, and Python prints it last."""
+    for link in reversed(links):
+        yield "Traceback (most recent call last):"
+        for frame in link.get("frames") or ():
+            yield f'  File "{frame["filename"]}", line {frame["lineno"]}, in {frame["name"]}'
+        yield f"{link['exc_type']}: {link['exc_value']}"
+        yield from link.get("exc_notes") or ()
+        for member in (link.get("exceptions") or ()) if depth < _MAX_DEPTH else ():
+            yield from _traceback(member["stacks"] if isinstance(member, dict) else member, depth + 1)

@@ -1,0 +1,218 @@
+"""The agent's tools. Each only reads, and checks the asker's rights on the very thing that it reads."""
+
+import difflib
+import threading
+from collections.abc import Callable, Iterable
+from typing import Annotated
+from urllib.parse import quote
+
+import msgspec
+from airflow.configuration import conf
+from pydantic import Field
+
+from airflow_triage.assistant.budget import Budget
+from airflow_triage.assistant.documents import Document, Source
+from airflow_triage.failures import Failure
+from airflow_triage.plugin.assistant import facts
+from airflow_triage.plugin.assistant.log_lines import lines_of
+from airflow_triage.plugin.assistant.rights import Asker
+from airflow_triage.plugin.assistant.subjects import Id, MapIndex, Subject
+from airflow_triage.plugin.queries.tasks import list_tries
+from airflow_triage.plugin.store import airflow_tables, dag_code
+from airflow_triage.plugin.store.database import reading
+from airflow_triage.plugin.store.task_logs import log_entries
+from airflow_triage.redaction import redact
+
+Line = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=1, le=1000)]
+
+_KEPT_LOGS = 4
+_OUTPUT = {"stderr": "", "log_tail": ""}
+
+
+class Lookups:
+    def __init__(self, subject: Subject, asker: Asker, budget: Budget) -> None:
+        self._subject, self._asker, self._budget = subject, asker, budget
+        self._limit = budget.max_tool_output_chars
+        self._logs: dict[str, Document] = {}
+        self._reading_log = threading.Lock()
+        self._sends_logs = conf.getboolean("triage", "send_log_lines", fallback=True)
+
+    @property
+    def opening(self) -> list[Callable[..., Source]]:
+        return [self.failure, *([self.end_of_log] if self._sends_logs else [])]
+
+    @property
+    def tools(self) -> list[Callable[..., Source]]:
+        return [
+            *([self.read_log] if self._sends_logs else []),
+            *(self.task_history, self.cause_history, self.read_dag_source, self.dag_changes),
+            *(self.upstream_tasks, self.pools, self.connection),
+        ]
+
+    def failure(self) -> Source:
+        subject = self._subject
+        lines = [
+            f"Dag {subject.dag_id}, run {subject.run_id}, task {subject.task_id}, "
+            f"map index {subject.map_index}, try {subject.try_number}"
+        ]
+        with reading() as connection:
+            for each in list_tries(connection, *subject.place)[-20:]:
+                lines.append(
+                    f"Try {each['try_number']}: {each['state']}, {each['started_at']} to {each['ended_at']}"
+                )
+                for decision in each["decisions"][-1:] if each["ti_id"] == subject.ti_id else ():
+                    evidence = decision["failure"] | ({} if self._sends_logs else _OUTPUT)
+                    error = msgspec.convert(evidence, Failure)
+                    lines += [f"{error.exception_type}: {error.text}", f"Triage: {decision['reason']}"]
+        return self._whole("the failure", lines, f"{_task_page(*subject.place)}/plugin/triage-task")
+
+    def end_of_log(self) -> Source:
+        own = self._subject
+        return self._log(own.place, own.ti_id, own.try_number).ending(self._limit)
+
+    def read_log(
+        self,
+        search: Id = "",
+        start_line: Line | None = None,
+        lines: Count = 80,
+        try_number: Line | None = None,
+        task_id: Id = "",
+        run_id: Id = "",
+        dag_id: Id = "",
+        map_index: MapIndex | None = None,
+    ) -> Source:
+        """Read a task's log: its tail, a window, or the lines that hold some text. By default, the failure's.
+
+        Args:
+            search: Plain text to find, in any letter case.
+            start_line: Where the window begins. Leave it out for the tail.
+            try_number: By default the failed try, or for another task instance its last.
+        """
+        own = self._subject
+        place = (dag_id or own.dag_id, run_id or own.run_id, task_id or own.task_id)
+        if map_index is None:
+            map_index = own.map_index if (place[0], place[2]) == (own.dag_id, own.task_id) else -1
+        self._asker.need("logs", place[0])
+        with reading() as connection:
+            tries = [
+                t for t in list_tries(connection, *place, map_index) if try_number in (None, t["try_number"])
+            ]
+        if not tries:
+            raise LookupError("There is no such try. task_history and upstream_tasks list those that exist.")
+        chosen = next((each for each in tries if each["ti_id"] == own.ti_id), tries[-1])
+        document = self._log((*place, map_index), chosen["ti_id"], chosen["try_number"])
+        return self._part(document, search, start_line, lines)
+
+    def task_history(self, task_id: Id = "", dag_id: Id = "") -> Source:
+        """List a task's latest tries over all runs, with their causes. By default, the failed task's."""
+        dag_id, task_id = dag_id or self._subject.dag_id, task_id or self._subject.task_id
+        self._asker.need("tasks", dag_id)
+        self._asker.need("logs", dag_id)
+        with reading() as connection:
+            lines = facts.task_history(connection, dag_id, task_id)
+        return self._whole(
+            f"the history of {dag_id}.{task_id}", lines, _page("dags", dag_id, "tasks", task_id)
+        )
+
+    def cause_history(self) -> Source:
+        """Show where and when this same cause has struck, and whether retries cured it."""
+        if not (fingerprint := self._subject.fingerprint):
+            raise LookupError("This try has no known cause.")
+        with reading() as connection:
+            lines = facts.cause_history(connection, fingerprint, self._asker)
+        return self._whole("the history of the cause", lines, f"plugin/triage?cause={fingerprint}")
+
+    def read_dag_source(
+        self, search: Id = "", start_line: Line = 1, lines: Count = 400, dag_id: Id = ""
+    ) -> Source:
+        """Read a Dag's file as it is now: a window, or the lines that hold some text."""
+        dag_id = dag_id or self._subject.dag_id
+        name, text = source_of(dag_id, self._asker)
+        document = Document(name, [redact(text, keep_lines=True)], _page("dags", dag_id, "code"))
+        return self._part(document, search, start_line, lines)
+
+    def dag_changes(self) -> Source:
+        """Show what changed in the Dag's file since the failed task last succeeded."""
+        dag_id = self._subject.dag_id
+        name, text = source_of(dag_id, self._asker)
+        self._asker.need("tasks", dag_id)
+        with reading() as connection:
+            passed = airflow_tables.last_success(
+                connection, dag_id, self._subject.task_id, self._subject.ti_id
+            )
+            if passed is None:
+                raise LookupError("The task has no earlier success on record.")
+            before = dag_code.as_it_ran(connection, dag_id, passed.dag_version, passed.started_at or 0)
+        if before is None:
+            raise LookupError(
+                "The file was edited after the last success, and its earlier text was not kept."
+            )
+        old, new = before.split("\n"), redact(text, keep_lines=True).split("\n")
+        diff = [*difflib.unified_diff(old, new, f"in run {passed.place[1]}", "now", lineterm="")]
+        unchanged = f"Nothing in the file changed since run {passed.place[1]}, unless inside a masked value."
+        return self._whole(f"the changes to {name}", diff or [unchanged], _page("dags", dag_id, "code"))
+
+    def upstream_tasks(self, task_id: Id = "") -> Source:
+        """Show a task's settings, and the state in this run of every task upstream of it."""
+        own = self._subject
+        self._asker.need("tasks", own.dag_id)
+        with reading() as connection:
+            lines = facts.upstream_tasks(connection, own, task_id or own.task_id)
+        title = f"the tasks upstream of {task_id or own.task_id}"
+        return self._whole(title, lines, _page("dags", own.dag_id, "runs", own.run_id))
+
+    def pools(self) -> Source:
+        """List the pools, and how full each is now."""
+        with reading() as connection:
+            return self._whole("the pools", facts.pools(connection, self._asker), "pools")
+
+    def connection(self, conn_id: Id) -> Source:
+        """Describe an Airflow connection, without its secrets."""
+        self._asker.need("connection", conn_id)
+        with reading() as connection:
+            return self._whole(
+                f"the connection {conn_id}", facts.connection_of(connection, conn_id), "connections"
+            )
+
+    def _log(self, place: tuple[str, str, str, int], ti_id: str, number: int) -> Document:
+        # One at a time: parsing holds the interpreter anyway, and several searches then share one reading.
+        with self._reading_log:
+            if ti_id not in self._logs:
+                entries = log_entries(ti_id, self._budget.tool_timeout_seconds)
+                self._logs = dict([*self._logs.items()][1 - _KEPT_LOGS :])
+                self._logs[ti_id] = Document(
+                    f"the log of {place[0]}.{place[2]}, run {place[1]}, try {number}",
+                    (line for entry in entries for line in lines_of(entry)),
+                    f"{_task_page(*place)}?try_number={number}",
+                )
+            return self._logs[ti_id]
+
+    def _part(self, document: Document, search: str, start: int | None, lines: int) -> Source:
+        return document.search(search, self._limit) if search else document.window(start, lines, self._limit)
+
+    def _whole(self, title: str, lines: Iterable[str], link: str) -> Source:
+        return Document(title, lines, link).window(1, 1000, self._limit)
+
+
+def source_of(dag_id: str, asker: Asker) -> tuple[str, str]:
+    """Return a Dag's file name and text. As in Airflow, the asker must be able to read every Dag in it."""
+    asker.need("code", dag_id)
+    with reading() as connection:
+        (name, dag_ids), row = dag_code.file_of(connection, dag_id), dag_code.current(connection, dag_id)
+    if not all(asker.may("dag", each) for each in dag_ids):
+        raise PermissionError(f"The file of {dag_id} also defines a Dag that you may not read.")
+    if row is None:
+        raise LookupError(f"Airflow has no source for the Dag {dag_id}.")
+    if len(row.source_code) > dag_code.MAX_CHARACTERS:
+        raise LookupError(f"{name} is over the limit of {dag_code.MAX_CHARACTERS:,} characters.")
+    return name, row.source_code
+
+
+def _task_page(dag_id: str, run_id: str, task_id: str, map_index: int) -> str:
+    mapped = ("mapped", str(map_index)) if map_index >= 0 else ()
+    return _page("dags", dag_id, "runs", run_id, "tasks", task_id, *mapped)
+
+
+def _page(*segments: str) -> str:
+    return "/".join(quote(each, safe=":+") for each in segments)

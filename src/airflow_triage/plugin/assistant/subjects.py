@@ -1,0 +1,90 @@
+"""What a diagnosis is about: a cause or a task instance, each of which comes down to one try."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from msgspec import Struct
+from pydantic import BaseModel, Field, model_validator
+from sqlalchemy import Connection, select
+
+from airflow_triage.plugin.assistant.rights import Asker
+from airflow_triage.plugin.ingestion.intake import record_id
+from airflow_triage.plugin.queries.tasks import list_tries
+from airflow_triage.plugin.store.tables import EVERY_DAG, cause, failure
+
+Id = Annotated[str, Field(max_length=250, pattern=r"^[^\x00]*$")]
+MapIndex = Annotated[int, Field(ge=-1, lt=2**31)]
+
+
+class About(BaseModel):
+    fingerprint: str = Field("", pattern=r"^([0-9a-f]{16})?$")
+    dag_id: Id = ""
+    run_id: Id = ""
+    task_id: Id = ""
+    map_index: MapIndex = -1
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> About:
+        task = (self.dag_id, self.run_id, self.task_id)
+        if any(task) if self.fingerprint else not all(task):
+            raise ValueError("give either a fingerprint, or dag_id, run_id and task_id")
+        return self
+
+    @property
+    def key(self) -> str:
+        return self.fingerprint or record_id(self.dag_id, self.run_id, self.task_id, self.map_index)
+
+
+class Subject(Struct, frozen=True):
+    key: str
+    """Shared by all threads about one cause or task instance."""
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    try_number: int
+    ti_id: str
+    fingerprint: str | None
+
+    @property
+    def place(self) -> tuple[str, str, str, int]:
+        return self.dag_id, self.run_id, self.task_id, self.map_index
+
+
+def find_subject(connection: Connection, about: About, asker: Asker) -> Subject:
+    """For a cause, its latest failure in a Dag that the asker may edit, or failing that may read."""
+    where: Any = about
+    if about.fingerprint:
+        dag_id = _dag_of(connection, about.fingerprint, asker)
+        query = select(failure).filter_by(fingerprint=about.fingerprint, dag_id=dag_id)
+        where = connection.execute(query.order_by(failure.c.failed_at.desc()).limit(1)).first()
+        if where is None:
+            raise LookupError("There is no such cause in the Dags that you may read.")
+    asker.need("logs", where.dag_id)
+    place = (where.dag_id, where.run_id, where.task_id, where.map_index)
+    if not (tries := list_tries(connection, *place)):
+        raise LookupError("Airflow has no try of this task instance.")
+    # Looked up by its place, since a record's own word for its task instance could name another Dag's.
+    chosen = max(
+        reversed(tries),
+        key=lambda each: (each["ti_id"] == getattr(where, "ti_id", None), each["state"] == "failed"),
+    )
+    fingerprint = about.fingerprint or next((each["fingerprint"] for each in chosen["decisions"]), None)
+    return Subject(about.key, *place, chosen["try_number"], chosen["ti_id"], fingerprint)
+
+
+def dags_with(connection: Connection, fingerprint: str) -> list[Any]:
+    """The cause's row for each Dag, the latest first."""
+    query = select(cause).where(cause.c.fingerprint == fingerprint, cause.c.dag_id != EVERY_DAG)
+    return [*connection.execute(query.order_by(cause.c.last_seen.desc()))]
+
+
+def _dag_of(connection: Connection, fingerprint: str, asker: Asker) -> str | None:
+    first = None
+    for row in dags_with(connection, fingerprint):
+        if asker.holds([("logs", row.dag_id)]):
+            if asker.may_spend(row.dag_id):
+                return str(row.dag_id)
+            first = first or row.dag_id
+    return first

@@ -1,0 +1,118 @@
+"""Stored diagnoses. A thread is shown only to those who hold every right that went into it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+from sqlalchemy import Connection, func, select, update
+
+from airflow_triage.assistant.answers import Diagnosis
+from airflow_triage.assistant.budget import Spent, Stop
+from airflow_triage.assistant.documents import Source
+from airflow_triage.assistant.writer.results import WriteResult
+from airflow_triage.plugin.assistant.rights import Asker, Right
+from airflow_triage.plugin.assistant.subjects import Subject
+from airflow_triage.plugin.queries.windows import moment
+from airflow_triage.plugin.store.database import insert
+from airflow_triage.plugin.store.tables import turn
+
+FORMAT_VERSION = 1
+MAX_TURNS = 20
+_CANDIDATES = 20
+
+
+class Turn(Struct, frozen=True, kw_only=True):
+    """Part of the stored format, with all that it holds. A field may be added, with a default."""
+
+    version: int = FORMAT_VERSION
+    subject: Subject
+    rights: list[Right]
+    asked_by: str
+    asked_at: float
+    question: str
+    diagnosis: Diagnosis | None = None
+    text: str | None = None
+    fix: WriteResult | None = None
+    looked_at: dict[str, str] = {}
+    """The title of each source, by id."""
+    stopped: Stop | None
+    usage: Spent
+
+
+class Thread(Struct, frozen=True):
+    id: str
+    turns: list[Turn]
+
+    @property
+    def subject(self) -> Subject:
+        return self.turns[0].subject
+
+    def shown(self, asker: Asker) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "subject": self.subject,
+            "can_ask": asker.may_spend(self.subject.dag_id),
+            "turns": [self._shown_turn(each) for each in self.turns],
+        }
+
+    def _shown_turn(self, stored: Turn) -> dict[str, Any]:
+        shown = msgspec.to_builtins(stored) | {"asked_at": moment(stored.asked_at)}
+        for hypothesis in shown["diagnosis"]["hypotheses"] if stored.diagnosis else ():
+            for each in hypothesis["evidence"]:
+                each["link"] = f"plugin/triage?thread={self.id}&source={each['source']}&line={each['line']}"
+        return {name: value for name, value in shown.items() if name not in ("version", "subject", "rights")}
+
+
+def load(connection: Connection, thread_id: str, asker: Asker) -> Thread:
+    if thread := _visible(connection, thread_id, asker):
+        return thread
+    raise LookupError("There is no such diagnosis that you may read.")
+
+
+def latest(connection: Connection, key: str, asker: Asker) -> Thread | None:
+    query = select(turn.c.thread_id).filter_by(subject=key, number=1).order_by(turn.c.used_at.desc())
+    ids = connection.scalars(query.limit(_CANDIDATES)).all()
+    return next(filter(None, (_visible(connection, each, asker) for each in ids)), None)
+
+
+def sources(connection: Connection, thread: Thread) -> list[Source]:
+    texts = connection.scalars(select(turn.c.sources).where(*_loaded(thread)))
+    return [source for text in texts for source in msgspec.json.decode(text, type=list[Source])]
+
+
+def conversation(connection: Connection, thread: Thread) -> str:
+    query = select(turn.c.conversation).where(*_loaded(thread), turn.c.conversation.is_not(None))
+    return connection.scalar(query.order_by(turn.c.number.desc()).limit(1)) or "[]"
+
+
+def add(
+    connection: Connection, thread_id: str, new: Turn, seen: Sequence[Source] = (), said: str | None = None
+) -> None:
+    """``said`` is the whole conversation, so it takes the place of any earlier one."""
+    ours = turn.c.thread_id == thread_id
+    number = (connection.scalar(select(func.max(turn.c.number)).where(ours)) or 0) + 1
+    now = {"used_at": time.time()}
+    connection.execute(update(turn).where(ours).values(now | ({"conversation": None} if said else {})))
+    new = structs.replace(new, looked_at={source.id: source.title for source in seen})
+    row = {"thread_id": thread_id, "number": number, "subject": new.subject.key, "conversation": said}
+    insert(connection, turn, [row | now | {"body": _json(new), "sources": _json(seen)}])
+
+
+def _loaded(thread: Thread) -> tuple[Any, ...]:
+    """A turn added since the thread was loaded may have needed rights that were not checked."""
+    return turn.c.thread_id == thread.id, turn.c.number <= len(thread.turns)
+
+
+def _visible(connection: Connection, thread_id: str, asker: Asker) -> Thread | None:
+    bodies = connection.scalars(select(turn.c.body).filter_by(thread_id=thread_id).order_by(turn.c.number))
+    turns = [msgspec.json.decode(body, type=Turn) for body in bodies]
+    is_visible = turns and asker.holds({right for each in turns for right in each.rights})
+    return Thread(thread_id, turns) if is_visible else None
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

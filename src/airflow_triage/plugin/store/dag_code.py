@@ -1,0 +1,72 @@
+"""A Dag's source, now and earlier.
+
+Airflow overwrites a version's source when an edit leaves the Dag's structure alone, as most edits inside a
+task do. So we keep a redacted copy of each text that it has held.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow.models import DagModel
+from airflow.models.dagcode import DagCode
+from sqlalchemy import Connection, delete, func, select
+
+from airflow_triage.plugin.settings import retention_start
+from airflow_triage.plugin.store.database import reading, upsert, writing
+from airflow_triage.plugin.store.tables import source
+from airflow_triage.redaction import redact
+
+MAX_CHARACTERS = 1_000_000
+_BATCH = 50
+_CODE: Any = DagCode.__table__
+_DAGS: Any = DagModel.__table__
+
+
+def current(connection: Connection, dag_id: str) -> Any:
+    query = select(_CODE.c.source_code, _CODE.c.last_updated).filter_by(dag_id=dag_id)
+    return connection.execute(query.order_by(_CODE.c.last_updated.desc()).limit(1)).first()
+
+
+def file_of(connection: Connection, dag_id: str) -> tuple[str, list[str]]:
+    """Return the Dag's file, and every Dag that it defines."""
+    c = _DAGS.c
+    row = connection.execute(select(c.relative_fileloc, c.bundle_name).filter_by(dag_id=dag_id)).first()
+    if row is None or not row.relative_fileloc:
+        return f"{dag_id}.py", [dag_id]
+    return row.relative_fileloc, [*connection.scalars(select(c.dag_id).filter_by(**row._asdict()))]
+
+
+def as_it_ran(connection: Connection, dag_id: str, version: object, at: float) -> str | None:
+    """The redacted source of a try that began ``at``, if it is still known."""
+    row = connection.execute(select(_CODE).filter_by(dag_version_id=version)).first()
+    if row is not None and row.last_updated.timestamp() <= at:
+        return redact(row.source_code[:MAX_CHARACTERS], keep_lines=True)
+    query = select(source.c.text).where(source.c.dag_id == dag_id, source.c.since <= at)
+    text: str | None = connection.scalar(query.order_by(source.c.since.desc()).limit(1))
+    return text
+
+
+def keep_copies() -> bool:
+    """Copy a batch of the sources that changed, and tell whether more are waiting."""
+    with reading() as connection:
+        ours = select(source.c.dag_id, func.max(source.c.since)).group_by(source.c.dag_id)
+        copied = {row[0]: row[1] for row in connection.execute(ours)}
+        theirs = select(_CODE.c.dag_id, func.max(_CODE.c.last_updated)).group_by(_CODE.c.dag_id)
+        due = [name for name, at in connection.execute(theirs) if at.timestamp() > copied.get(name, 0)]
+        found = {dag_id: row for dag_id in due[:_BATCH] if (row := current(connection, dag_id))}
+    texts = {row.source_code for row in found.values()}
+    masked = {text: redact(text[:MAX_CHARACTERS], keep_lines=True).replace("\0", "?") for text in texts}
+    for dag_id, row in found.items():
+        since = row.last_updated.timestamp()
+        with writing() as connection:
+            upsert(connection, source, [{"dag_id": dag_id, "since": since, "text": masked[row.source_code]}])
+            _drop_expired(connection, dag_id)
+    return len(due) > _BATCH
+
+
+def _drop_expired(connection: Connection, dag_id: str) -> None:
+    """The newest of the expired copies stays: it was still in force when the retention period began."""
+    old = (source.c.dag_id == dag_id, source.c.since < retention_start())
+    if edge := connection.scalar(select(func.max(source.c.since)).where(*old)):
+        connection.execute(delete(source).where(*old, source.c.since < edge))

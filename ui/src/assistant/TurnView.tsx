@@ -1,0 +1,99 @@
+import { Badge, Box, Grid, List, Stack, Text } from "@chakra-ui/react";
+
+import { To } from "../components/Links";
+import { Label } from "../components/Panel";
+import { Ago } from "../components/Time";
+import { Folded } from "../decision/Verbatim";
+import { plural } from "../format";
+import { useQuery } from "../host/useQuery";
+import { Spending } from "./Spending";
+import type { Found, Hypothesis, Turn } from "./types";
+import { WrittenView } from "./WrittenView";
+
+const PALETTES = { high: "brand", low: "gray", medium: "gray" };
+
+function HypothesisView({ evidence, likelihood, summary, unverified_quotes }: Hypothesis) {
+  const { link } = useQuery();
+  return (
+    <Stack gap={1}>
+      <Text>
+        {summary}{" "}
+        <Badge colorPalette={PALETTES[likelihood]} title="The model's own estimate">
+          {likelihood}
+        </Badge>
+      </Text>
+      {evidence.map(({ line, quote, source, title }, index) => (
+        <Box borderColor="border.emphasized" borderStartWidth={2} fontSize="xs" key={index} ps={2}>
+          <Text fontFamily="mono" lineClamp={6} whiteSpace="pre-wrap">
+            {quote}
+          </Text>
+          <To to={link({ line, source })}>
+            Line {line} of {title}
+          </To>
+        </Box>
+      ))}
+      {(unverified_quotes > 0 || evidence.length === 0) && (
+        <Text color="fg.warning" fontSize="xs">
+          {unverified_quotes > 0
+            ? `${plural(unverified_quotes, "quote was", "quotes were")} left out: not found in any source.`
+            : "No evidence was quoted."}
+        </Text>
+      )}
+    </Stack>
+  );
+}
+
+function FoundView({ cause, hypotheses, steps }: Found) {
+  return (
+    <>
+      <Text fontSize="md" fontWeight="semibold">
+        {cause}
+      </Text>
+      <Grid gap={4} templateColumns={{ base: "minmax(0, 1fr)", lg: "minmax(0, 3fr) minmax(0, 2fr)" }}>
+        <Stack gap={1}>
+          <Label>Hypotheses</Label>
+          <List.Root aria-label="Hypotheses" as="ol" gap={2} ps={5}>
+            {hypotheses.map((each, index) => (
+              <List.Item key={index}>
+                <HypothesisView {...each} />
+              </List.Item>
+            ))}
+          </List.Root>
+        </Stack>
+        <Stack gap={1}>
+          <Label>Steps</Label>
+          <List.Root aria-label="Steps" as="ol" gap={1} ps={5}>
+            {steps.map((step, index) => (
+              <List.Item key={index}>{step}</List.Item>
+            ))}
+          </List.Root>
+        </Stack>
+      </Grid>
+    </>
+  );
+}
+
+export function TurnView({ turn }: { turn: Turn }) {
+  const { link } = useQuery();
+  const sources = Object.entries(turn.looked_at);
+  return (
+    <Stack as="article" borderTopWidth={1} fontSize="sm" gap={2} overflowWrap="anywhere" pt={2}>
+      <Text color="fg.muted">
+        {turn.asked_by}, <Ago at={turn.asked_at} />: {turn.question}
+      </Text>
+      {turn.diagnosis && <FoundView {...turn.diagnosis} />}
+      {turn.text && <Text whiteSpace="pre-wrap">{turn.text}</Text>}
+      {turn.fix && <WrittenView written={turn.fix} />}
+      {sources.length > 0 && (
+        <Folded title={`Read ${plural(sources.length, "source")}`}>
+          {sources.map(([source, title]) => (
+            <To key={source} to={link({ source })}>
+              {title}
+            </To>
+          ))}
+        </Folded>
+      )}
+      <Spending {...turn} />
+    </Stack>
+  );
+}
