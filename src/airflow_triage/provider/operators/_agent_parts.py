@@ -17,6 +17,7 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import AbstractCapability
 
 from airflow_triage.provider import durable
+from airflow_triage.provider.exceptions import UnsupportedToolDeferralError
 from airflow_triage.provider.toolsets.logging import ToolLoggingCapability
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ def build_agent(task: AgentOperator, journal: durable.Journal | None) -> tuple[A
         capabilities.insert(0, _CacheByDefault())
     if journal:
         capabilities.append(durable.AirflowDurability(journal=journal))
+    if any(each.owns_sandbox for each in task._sandboxes):
+        capabilities.append(_NoPause())
     if task.enable_tool_logging and not any(isinstance(each, ToolLoggingCapability) for each in capabilities):
         capabilities.append(ToolLoggingCapability(logger=task.log))
     params |= {
@@ -53,6 +56,20 @@ def read_history(given: Any) -> list[ModelMessage]:
             "message_history rendered as 'None'. Give its xcom_pull default='[]' for the first run."
         )
     return ModelMessagesTypeAdapter.validate_json(given.strip() or "[]")
+
+
+@dataclass
+class _NoPause(AbstractCapability[Any]):
+    """Fails inside the run, since one that ends for a pause would export its unfinished files."""
+
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        output = result.data.output if Agent.is_end_node(result) else None
+        if isinstance(output, DeferredToolRequests) and output.approvals:
+            raise UnsupportedToolDeferralError(
+                f"Tool {output.approvals[0].tool_name!r} needs approval, but the agent's sandbox would not "
+                "last through the wait. Use attach_to, or give that tool a task of its own."
+            )
+        return result
 
 
 @dataclass

@@ -113,6 +113,10 @@ class AgentOperator(ModelOperator):
     def _all_toolsets(self) -> list[Any]:
         return [*iter_toolsets([self.toolsets, self.capabilities, self.agent_params])]
 
+    @property
+    def _sandboxes(self) -> list[Any]:
+        return [each for each in self._all_toolsets if "SandboxToolset" in _kinds(each, "airflow_triage")]
+
     def _do_render_template_fields(
         self,
         parent: Any,
@@ -137,8 +141,18 @@ class AgentOperator(ModelOperator):
             raise ValueError(f"Take {name!r} out of agent_params, and set {_SET_BY_THE_OPERATOR[name]}=.")
         if self.capabilities is not None and "capabilities" in params:
             raise ValueError("Pass capabilities once: their order matters. Take them out of agent_params.")
+        if self.enable_hitl_review and any(each.owns_sandbox for each in self._sandboxes):
+            raise ValueError(
+                "enable_hitl_review cannot be combined with a SandboxToolset that creates its own sandbox, "
+                "whose files would be gone after the wait. Use attach_to, or review in a later task."
+            )
         if not self.durable:
             return
+        if self._sandboxes:
+            raise ValueError(
+                "durable=True cannot be combined with a SandboxToolset: recorded steps would describe files "
+                "that a retry's sandbox lacks. Give the sandbox's work a task of its own."
+            )
         if any(
             "AirflowDurability" in _kinds(each)
             for each in self.capabilities or params.get("capabilities", ())

@@ -1,0 +1,139 @@
+"""Sandboxes at Modal."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from airflow_triage.provider.extras import needs_extra
+from airflow_triage.provider.sandbox import _attaching as attaching
+from airflow_triage.provider.sandbox._builtin import SNI_ONLY
+from airflow_triage.provider.sandbox._contract import SandboxTerminalError
+from airflow_triage.provider.sandbox._remote import RemoteBackend
+from airflow_triage.provider.sandbox._spec import SandboxSpec, filled, one_of, positive
+
+if TYPE_CHECKING:
+    import modal
+    from airflow.providers.modal.hooks.modal import ModalHook
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ModalSandboxBackend(RemoteBackend, attaching.AttachableSandboxBackend):
+    """Run commands at Modal, where another task can attach to them.
+
+    :param modal_conn_id: A `modal` connection. `None` uses the worker's own Modal credentials.
+    :param image: A registry's tag, or a `modal.Image`.
+    :param sandbox_timeout: Seconds until Modal ends the sandbox, whatever became of the worker.
+    :param idle_timeout: Seconds without a command until it does.
+    :param memory: MiB to reserve. Like `cpu`, a request and not a limit.
+    :param egress_enforcement: `"sni"` accepts that `allow_egress_to` goes by the TLS handshake's name.
+    """
+
+    name = "modal"
+
+    modal_conn_id: str | None = "modal_default"
+    image: str | modal.Image = "python:3.12-slim"
+    app_name: str = "airflow-sandbox"
+    create_app_if_missing: bool = True
+    sandbox_timeout: int = 3600
+    idle_timeout: int | None = None
+    workdir: str | None = "/workspace"
+    cpu: float | None = None
+    memory: int | None = None
+    gpu: str | None = None
+    region: str | Sequence[str] | None = None
+    cloud: str | None = None
+    tags: Mapping[str, str] | None = None
+    egress_enforcement: Literal["strict", "sni"] = "strict"
+
+    def __post_init__(self) -> None:
+        filled(image=self.image, app_name=self.app_name)
+        positive(sandbox_timeout=self.sandbox_timeout, idle_timeout=self.idle_timeout)
+        positive(cpu=self.cpu, memory=self.memory)
+        one_of("egress_enforcement", self.egress_enforcement, "strict", "sni")
+        if (self.idle_timeout or 0) > self.sandbox_timeout:
+            raise ValueError("idle_timeout must not exceed sandbox_timeout.")
+        if self.workdir is not None and not self.workdir.startswith("/"):
+            raise ValueError(f"workdir must be an absolute path, not {self.workdir!r}.")
+
+    def read_tags(self, sandbox: str) -> dict[str, str]:
+        with self._failing("read a sandbox's tags"):
+            found = self._find(sandbox)
+            if found.poll() is not None:
+                raise SandboxTerminalError(f"Sandbox {sandbox} has ended.")
+            return found.get_tags()
+
+    def write_tags(self, sandbox: str, tags: Mapping[str, str]) -> None:
+        with self._failing("tag a sandbox"):
+            self._find(sandbox).set_tags(dict(tags))
+
+    def _refusals(self) -> dict[str, str]:
+        idle = {"owner": "Its idle_timeout would end the sandbox between two tasks."}
+        return ({} if self.egress_enforcement == "sni" else SNI_ONLY) | (idle if self.idle_timeout else {})
+
+    def _create(self, spec: SandboxSpec, name: str) -> str:
+        hook = self._hook
+        import modal
+
+        ours = {
+            "airflow_sandbox": name,
+            attaching.FORMAT_TAG: attaching.FORMAT,
+            attaching.OWNER_TAG: spec.owner,
+            attaching.EXPIRES_AT_TAG: str(int(time.time() + self.sandbox_timeout)),
+            attaching.NETWORK_TAG: attaching.encode_network_policy(spec),
+            attaching.WORKDIR_TAG: self.workdir,
+        }
+        # A list blocks all that it does not name, and Modal refuses one beside block_network.
+        lists = {"outbound_domain_allowlist": spec.hosts, "outbound_cidr_allowlist": spec.cidrs}
+        network: dict[str, Any] = {key: value for key, value in lists.items() if value}
+        created = hook.create_sandbox(
+            app_name=self.app_name,
+            create_app_if_missing=self.create_app_if_missing,
+            name=name,
+            image=modal.Image.from_registry(self.image) if isinstance(self.image, str) else self.image,
+            tags={key: value for key, value in {**(self.tags or {}), **ours}.items() if value is not None},
+            env=dict(spec.env or {}),
+            timeout=int(self.sandbox_timeout),
+            idle_timeout=self.idle_timeout and int(self.idle_timeout),
+            memory=self.memory and int(self.memory),
+            **{key: getattr(self, key) for key in ("workdir", "cpu", "gpu", "region", "cloud")},
+            **(network or {"block_network": spec.block_network}),
+        )
+        self._known[created.object_id] = created
+        return created.object_id
+
+    def _shell(self, sandbox: str, script: str, stdin: str, seconds: int) -> Iterator[bytes]:
+        process = self._find(sandbox).exec("/bin/sh", "-c", script, timeout=seconds, text=False)
+        if stdin:
+            process.stdin.write(stdin.encode())
+            process.stdin.write_eof()
+            process.stdin.drain()
+        yield from process.stdout
+
+    def _delete(self, sandbox: str) -> None:
+        with needs_extra("modal", "ModalSandboxBackend"):
+            from modal.exception import NotFoundError
+
+        with suppress(NotFoundError):
+            self._find(sandbox).terminate()
+        self._known.pop(sandbox, None)
+
+    def _find(self, sandbox: str) -> modal.Sandbox:
+        if sandbox not in self._known:
+            self._known[sandbox] = self._hook.get_sandbox(attaching.require_handle(sandbox))
+        return self._known[sandbox]
+
+    @cached_property
+    def _known(self) -> dict[str, modal.Sandbox]:
+        return {}
+
+    @cached_property
+    def _hook(self) -> ModalHook:
+        with needs_extra("modal", "ModalSandboxBackend"):
+            from airflow.providers.modal.hooks.modal import ModalHook
+
+        return ModalHook(modal_conn_id=self.modal_conn_id)
