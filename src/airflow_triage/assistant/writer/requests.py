@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
+from airflow_triage.assistant.writer.environment import has_sqlglot
+
 Kind = Literal[
     "task_body",
     "inline_function",
@@ -86,12 +88,27 @@ class WriteRequest(BaseModel):
         listed = ", ".join(arguments)
         try:
             compile(f"def f({listed}): pass", "", "exec", dont_inherit=True)
-            ast.parse(f"def f(\n{listed}\n): pass")
+            # Text that closes the parenthesis itself parses in only one of the two.
+            ast.parse(f"async def f({listed}\n) -> None: pass")
         except (SyntaxError, ValueError):
             raise ValueError("arguments must be Python parameters, such as `day: str`") from None
         if not listed.isprintable():
             raise ValueError("each of arguments must be on one line")
         return arguments
+
+    @field_validator("dialect")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        if name and has_sqlglot():
+            from sqlglot.dialects import DIALECT_MODULE_NAMES
+
+            from airflow_triage.provider.sql.statements import dialect_named
+
+            if not dialect_named(name):
+                raise ValueError(
+                    f"dialect must be left out, or be one of {', '.join(sorted(DIALECT_MODULE_NAMES))}"
+                )
+        return name
 
     @field_validator("filename")
     @classmethod

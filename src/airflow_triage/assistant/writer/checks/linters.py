@@ -1,0 +1,70 @@
+"""ruff and ShellCheck, deaf to configuration files, the environment and comments that would silence them."""
+
+from __future__ import annotations
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from airflow_triage.assistant.writer import environment
+from airflow_triage.assistant.writer.checks import UNFINISHED, Report, error, warning
+from airflow_triage.assistant.writer.results import Issue
+
+_RUFF = (
+    *("check", "--isolated", "--ignore-noqa", "--no-cache", "--exit-zero", "--output-format=json"),
+    # Pyflakes, Pylint's errors, bugbear, exec and eval; less three rules of style.
+    *("--select=F,PLE,B,S102,S307", "--ignore=B008,B904,B905"),
+    *(f"--target-version=py3{sys.version_info.minor}", "--stdin-filename=code.py", "-"),
+)
+# Files that the script sources are on the worker.
+_SHELLCHECK = ("--norc", "--shell=bash", "--format=json1", "--severity=info", "--exclude=SC1090,SC1091", "-")
+_DIRECTIVE = re.compile(r"(#\s*)shellcheck")
+
+
+def ruff(code: str, seconds: float) -> Report:
+    def issues(found: Any) -> Iterable[Issue]:
+        return (error("ruff", f"{each['code']} {each['message']}", each["location"]["row"]) for each in found)
+
+    return _lint("ruff", environment.ruff_program(), _RUFF, code, seconds, issues)
+
+
+def shellcheck(code: str, seconds: float) -> Report:
+    def issues(found: Any) -> Iterable[Issue]:
+        for each in found["comments"]:
+            issue = warning if each["level"] == "info" else error
+            yield issue("shellcheck", f"SC{each['code']} {each['message']}", each["line"])
+
+    script = _DIRECTIVE.sub(r"\1directive", code)
+    return _lint("shellcheck", environment.shellcheck_program(), _SHELLCHECK, script, seconds, issues)
+
+
+def _lint(
+    name: str,
+    program: str | None,
+    arguments: tuple[str, ...],
+    code: str,
+    seconds: float,
+    issues: Callable[[Any], Iterable[Issue]],
+) -> Report:
+    if not program:
+        return {}
+    try:
+        done = subprocess.run(
+            [program, *arguments],
+            input=code.encode(errors="replace"),
+            capture_output=True,
+            timeout=seconds,
+            env={"LC_ALL": "C.UTF-8"},
+            cwd="/",
+        )
+        return {name: [*issues(json.loads(done.stdout))]}
+    except subprocess.TimeoutExpired:
+        problem = f"took over {seconds:g} s, the limit of [triage] writer_lint_timeout_seconds"
+    except OSError as fault:
+        problem = f"could not be started: {fault.strerror}"
+    except ValueError:
+        problem = f"failed with exit code {done.returncode}"
+    return {UNFINISHED: [error(name, f"The code is unchecked: {name} {problem}.")]}

@@ -1,0 +1,123 @@
+"""The checks of Bash and SQL, either of which may be a Jinja template."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+
+from airflow_triage.assistant.writer import environment
+from airflow_triage.assistant.writer.checks import UNFINISHED, Report, error, warning
+from airflow_triage.assistant.writer.checks.linters import shellcheck
+from airflow_triage.assistant.writer.checks.templates import PLACEHOLDER, readings, template_issues
+from airflow_triage.assistant.writer.checks.where import tokens, unbounded_writes
+from airflow_triage.assistant.writer.requests import WriteRequest
+from airflow_triage.assistant.writer.results import Issue
+
+_STATEMENT = re.compile(
+    r"\(|ALTER|ANALYZE|BEGIN|CALL|COMMENT|COMMIT|COPY|CREATE|DECLARE|DELETE|DESCRIBE|DO|DROP|EXEC|EXECUTE"
+    r"|EXPLAIN|EXPORT|FROM|GRANT|IF|INSERT|LOAD|LOCK|MERGE|OPTIMIZE|PRAGMA|REFRESH|REPLACE|REVOKE|ROLLBACK"
+    r"|SELECT|SET|SHOW|START|TRUNCATE|UNLOAD|UPDATE|USE|VACUUM|VALUES|WITH"
+)
+# On a line of its own or after a finished value, a template most likely stands for a clause.
+_CLAUSE = re.compile(rf"(?m)^[ \t]*{PLACEHOLDER}[ \t]*$|(?<=[\d')]) +{PLACEHOLDER}\b")
+# These say that a variable is not expanded, is split, or is unused or unset, which may hang on Jinja.
+_TEMPLATE_ARTEFACTS = ("SC2016", "SC2086")
+_ACROSS_BRANCHES = ("SC2034", "SC2154", "SC2317")
+
+
+def bash(code: str, request: WriteRequest, seconds: float) -> Report:
+    report, deadline = _jinja(code), time.monotonic() + seconds
+    if not re.search(r"(?m)^\s*[^#\s]", code):
+        return report | {"syntax": [error("syntax", "The script has no command.")]}
+    found = []
+    for script in readings(code, f"${{{PLACEHOLDER}}}"):
+        linted = shellcheck(script, round(max(deadline - time.monotonic(), 0), 1) or 0.001)
+        if UNFINISHED in linted or not linted:
+            return report | linted
+        templated = {number for number, line in enumerate(script.split("\n"), 1) if PLACEHOLDER in line}
+        found.append(
+            [
+                issue
+                for issue in linted["shellcheck"]
+                if not (issue.line in templated and issue.message.startswith(_TEMPLATE_ARTEFACTS))
+            ]
+        )
+    issues = [
+        issue
+        for issue in dict.fromkeys(issue for each in found for issue in each)
+        if not issue.message.startswith(_ACROSS_BRANCHES) or all(issue in each for each in found)
+    ]
+    return report | {"shellcheck": issues}
+
+
+def sql(code: str, request: WriteRequest, seconds: float) -> Report:
+    dialect = (request.dialect or "").lower()
+    name, check = ("sqlglot", _parse) if environment.has_sqlglot() else ("sql_structure", _structure)
+    texts = dict.fromkeys(text for each in readings(code) for text in (each, _CLAUSE.sub("", each)))
+    # Not every combination of branches can happen, so one reading that parses is enough.
+    first = None
+    for text in texts:
+        issues = [*check(text, dialect)]
+        first = issues if first is None else first
+        if all(issue.severity == "warning" for issue in issues):
+            first = issues
+            break
+    return _jinja(code) | {name: first or [], "where": unbounded_writes(code, dialect)}
+
+
+def _jinja(code: str) -> Report:
+    return {"jinja": template_issues(code)} if re.search(r"\{[{%#]", code) else {}
+
+
+def _parse(text: str, dialect: str) -> Iterator[Issue]:
+    import sqlglot
+    from sqlglot import exp
+
+    from airflow_triage.provider.sql.statements import dialect_named
+
+    # A driver's parameters, which few dialects read.
+    text = re.sub(r"%\(\w+\)s|%s\b", "NULL", text)
+    try:
+        # With no context, neither an error nor sqlglot's log quotes the text around a fault.
+        trees = sqlglot.parse(text, dialect=dialect_named(dialect), error_message_context=0)
+    except sqlglot.ParseError as fault:
+        for each in fault.errors or [{"description": "The SQL does not parse.", "line": None}]:
+            message = re.sub(
+                r"<Token .*|<class '[\w.]*\.(\w+)'>",
+                lambda at: at[1] or "something else",
+                each["description"],
+                flags=re.DOTALL,
+            )
+            yield error("sqlglot", message, each["line"])
+        return
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        yield error("sqlglot", "The SQL has an unclosed quote or comment, or is nested too deeply.")
+        return
+    statements = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
+    if not statements:
+        yield error("sqlglot", "The SQL holds no statement.")
+    for number, tree in enumerate(statements, 1):
+        if isinstance(tree, exp.Command):
+            yield warning(
+                "sqlglot", f"sqlglot does not know the syntax of statement {number}, so it is unchecked."
+            )
+        elif isinstance(tree, exp.Alias | exp.Condition) and not isinstance(tree, exp.Query):
+            yield error("sqlglot", f"Statement {number} is an expression, and not a statement.")
+
+
+def _structure(text: str, dialect: str) -> Iterator[Issue]:
+    found, opened = tokens(text, dialect), []
+    if not found or not _STATEMENT.fullmatch(found[0].text):
+        yield error(
+            "sql_structure", "The SQL does not begin with a statement.", found[0].line if found else None
+        )
+    for token in found:
+        if token.text in ("'", '"', "`", "/*"):
+            yield error("sql_structure", f"{token.text} is never closed.", token.line)
+            return
+        if token.text == "(":
+            opened.append(token.line)
+        elif token.text == ")" and not (opened and opened.pop()):
+            yield error("sql_structure", ") closes nothing.", token.line)
+    yield from (error("sql_structure", "( is never closed.", line) for line in opened)

@@ -1,0 +1,157 @@
+"""Hide values from the model, and put them back where its answer left their masks."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from airflow_triage.redaction import MASK, redact
+
+UNKNOWN = "UNKNOWN_MASKED_VALUE"
+"""Stands in the result for a mask whose value cannot be told."""
+
+_STARS = re.compile(r"\*{3,}")
+_STARS_AND_BREAKS = re.compile(r"\*{3,}(\n*)")
+_NAME_BEFORE = re.compile(r"\w+\W*$")
+_CONTEXT_LINES, _CONTEXT_CHARACTERS = 6, 200
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A mask's surroundings, whatever the spacing and the style of quotes."""
+
+    name: str
+    line: tuple[str, str]
+    above: tuple[str, ...]
+    below: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Masked:
+    text: str
+    values: tuple[str | None, ...]
+    """What each run of asterisks stands for, which may be itself. ``None`` where that is not known."""
+
+    @property
+    def hidden(self) -> list[str]:
+        return [value for value in self.values if value and not _STARS.fullmatch(value)]
+
+    def rewritten(self, text: str) -> Masked:
+        """Another text, in which each mask that is recognisably one of these has its value."""
+        return self.recognised(Masked(text, (None,) * len(_STARS.findall(text))))
+
+    def recognised(self, other: Masked) -> Masked:
+        if None not in other.values:
+            return other
+        values = _carried([*zip(_sites(self.text), self.values, strict=True)], _sites(other.text))
+        return Masked(other.text, tuple(old or new for old, new in zip(other.values, values, strict=True)))
+
+    def edited(self, start: int, end: int, new: str) -> Masked:
+        """Replace a range. Masks on other lines keep their values for certain."""
+        text = self.text
+        first, last = text.rfind("\n", 0, start) + 1, (text + "\n").find("\n", end)
+        before, through = len(_STARS.findall(text, 0, first)), len(_STARS.findall(text, 0, last))
+        lines = Masked(text[first:last], self.values[before:through])
+        lines = lines.rewritten(text[first:start] + new + text[end:last])
+        values = self.values[:before] + lines.values + self.values[through:]
+        return Masked(text[:first] + lines.text + text[last:], values)
+
+    def restored(self, unknown: str = MASK) -> str:
+        values = iter(self.values)
+
+        def value_of(match: re.Match[str]) -> str:
+            stars, breaks = match[0].rstrip("\n"), match[1]
+            value = next(values) or (unknown if stars == MASK else stars)
+            # The line breaks of a secret were left after its mask.
+            return value + breaks.removeprefix("\n" * value.count("\n"))
+
+        return _STARS_AND_BREAKS.sub(value_of, self.text)
+
+    def scrubbed(self, message: str, line: int | None) -> str:
+        """A message about the restored text, without any word of a hidden value."""
+        if not self.hidden:
+            return redact(message)
+        values = "\n".join(self.hidden).lower()
+        words = set(re.findall(r"\w+", values)) - set(re.findall(r"\w+", self.text.lower()))
+        # A parser may quote a piece of a word, but only of the line that it is reading.
+        is_near = bool(line) and MASK in "".join(self.text.split("\n")[max(0, (line or 0) - 1) : line])
+
+        def word_or_mask(match: re.Match[str]) -> str:
+            word = match[0].lower()
+            return MASK if word in words or (is_near and len(word) > 3 and word in values) else match[0]
+
+        return redact(re.sub(r"\w+", word_or_mask, message))
+
+
+def masked(original: str) -> Masked:
+    """Redact, and find what each mask replaced from the text between the masks."""
+    text = redact(original, keep_lines=True)
+    first, *rest = _STARS_AND_BREAKS.split(text)
+    values, at = [], len(first)
+    for number in range(0, len(rest), 2):
+        breaks, following = rest[number : number + 2]
+        earliest = at
+        for _ in breaks:
+            earliest = original.index("\n", earliest) + 1
+        is_last = number + 2 == len(rest)
+        end = len(original) - len(following) if is_last else original.index(following, max(earliest, at + 1))
+        values.append(original[at:end].rstrip("\n"))
+        at = end + len(following)
+    return Masked(text, tuple(values))
+
+
+def _sites(text: str) -> list[_Site]:
+    lines = [*filter(None, ("".join(line.split()) for line in text.replace("'", '"').split("\n")))]
+    # Counted in the text itself, since dropping spaces would join two masks.
+    sites = []
+    for number, line in enumerate(line for line in text.replace("'", '"').split("\n") if line.strip()):
+        above = tuple(lines[max(0, number - _CONTEXT_LINES) : number][::-1])
+        below = tuple(lines[number + 1 : number + 1 + _CONTEXT_LINES])
+        for match in _STARS.finditer(line):
+            left = "".join(line[max(0, match.start() - _CONTEXT_CHARACTERS) : match.start()].split())
+            right = "".join(line[match.start() : match.end() + _CONTEXT_CHARACTERS].split())
+            name = _NAME_BEFORE.search(line[max(0, match.start() - 80) : match.start()])
+            sites.append(_Site("".join(name[0].split()) if name else "", (left, right), above, below))
+    return sites
+
+
+def _carried(old: list[tuple[_Site, str | None]], new: list[_Site]) -> list[str | None]:
+    same, by_line, by_name = defaultdict(list), defaultdict(list), defaultdict(list)
+    counts = Counter(new)
+    for site, value in old:
+        same[site].append(value)
+        by_line[site.line].append((site, value))
+    # On a changed line, only a value whose own line is gone may be taken.
+    kept = {site.line for site in new}
+    for site, value in old:
+        if site.name and site.line not in kept:
+            by_name[site.name].append((site, value))
+    in_order = {site: iter(values) for site, values in same.items() if len(values) == counts[site]}
+    return [
+        next(in_order[site])
+        if site in in_order
+        else _likeliest(site, by_line[site.line] or by_name[site.name])
+        for site in new
+    ]
+
+
+def _likeliest(site: _Site, candidates: list[tuple[_Site, str | None]]) -> str | None:
+    """The value whose surroundings fit best on both sides. A wrong secret is worse than none."""
+    sides: tuple[Callable[[_Site], Sequence[str]], ...] = (
+        lambda each: [*each.line[0][::-1], "\n", *each.above],
+        lambda each: [*each.line[1], "\n", *each.below],
+    )
+    best = set(range(len(candidates)))
+    for side in sides:
+        fits = [_shared(side(site), side(each)) for each, _ in candidates]
+        most = max(fits, default=0)
+        best &= {number for number, fit in enumerate(fits) if fit == most}
+    values = {candidates[number][1] for number in best} or {value for _, value in candidates}
+    return values.pop() if len(values) == 1 else None
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (left, right) in pairs if left != right), min(len(one), len(other)))
