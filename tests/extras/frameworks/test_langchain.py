@@ -1,13 +1,13 @@
 import asyncio
 import json
+import sys
+from pathlib import Path
 
 import pytest
-from fastmcp import FastMCP
 from pydantic_ai import FunctionToolset, RunContext
-from pydantic_ai.mcp import MCPToolset
 
 from airflow_triage.provider.hooks.langchain import LangChainHook
-from airflow_triage.provider.toolsets import airflow_toolset_to_langchain_tools
+from airflow_triage.provider.toolsets import MCPToolset, airflow_toolset_to_langchain_tools
 from scripts.loopback import serving
 from tests.extras.frameworks.depot import SECRET
 
@@ -53,12 +53,12 @@ def test_any_toolset_is_bridged_with_its_deps_and_masked():
     assert tool.invoke({"type": "tool_call", "id": "1", "name": "login", "args": {}}).status == "error"
 
 
-def test_an_mcp_toolset_connects_for_each_call():
-    server = FastMCP()
-
-    @server.tool
-    def double(number: int) -> int:
-        return number * 2
-
-    (tool,) = airflow_toolset_to_langchain_tools(MCPToolset(server))
-    assert [tool.invoke({"number": 1}), asyncio.run(tool.ainvoke({"number": 2}))] == [2, 4]
+def test_an_mcp_toolset_connects_for_each_call(connect):
+    server = str(Path(__file__).parents[2] / "provider/mcp_server.py")
+    extra = {"transport": "stdio", "command": sys.executable, "args": [server, "stdio"], "timeout": 60}
+    connect("tools", json.dumps({"conn_type": "mcp", "extra": extra | {"env": {"REGION": "north"}}}))
+    tools = {tool.name: tool for tool in airflow_toolset_to_langchain_tools(MCPToolset("tools"))}
+    first = tools["environment"].invoke({"name": "REGION"})
+    second = asyncio.run(tools["environment"].ainvoke({"name": "REGION"}))
+    assert first["length"] == second["length"] == 5
+    assert first["pid"] != second["pid"]

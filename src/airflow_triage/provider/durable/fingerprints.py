@@ -5,12 +5,15 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
-from pydantic_ai import ModelMessage, ModelRequest, ModelResponse
 from pydantic_core import to_jsonable_python
+
+if TYPE_CHECKING:
+    from pydantic_ai import ModelMessage
 
 # Fields of pydantic-ai's own classes that differ between tries and mean nothing to a model.
 _VOLATILE = frozenset(
@@ -41,10 +44,6 @@ def _plain(value: Any) -> Any:
     match value:
         case None | str() | int() | float():
             return value
-        case ModelRequest():
-            return [value.instructions, _plain(value.parts)]
-        case ModelResponse():
-            return _plain(value.parts)
         case Mapping():
             return {str(key): _plain(item) for key, item in value.items()}
         case list() | tuple():
@@ -57,6 +56,11 @@ def _plain(value: Any) -> Any:
             return _plain(value.get_secret_value())
         case BaseModel():
             return _plain(dict(value))
+    if messages := sys.modules.get("pydantic_ai.messages"):  # which other frameworks' agents need not import
+        if isinstance(value, messages.ModelRequest):
+            return [value.instructions, _plain(value.parts)]
+        if isinstance(value, messages.ModelResponse):
+            return _plain(value.parts)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _fields(value)
     # An address in a repr makes the step run live, which is the safe way to be wrong.
