@@ -412,7 +412,7 @@ def test_each_step_is_one_write_and_bytes_grow_in_line_with_steps():
 
 def test_a_journal_of_format_one_still_replays(request):
     task = Task("done")
-    task.rows.update(json.loads(request.path.with_name("journal_format_1.json").read_text()))
+    task.rows.update(json.loads((request.path.parents[1] / "stored/journal_1.json").read_text()))
     assert task.journal().run_id(default="new") == "first-try"
     assert (len(task.attempt(journal=task.journal()).all_messages()), task.ran) == (4, {})
 

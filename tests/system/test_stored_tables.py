@@ -1,0 +1,9 @@
+import pytest
+
+from tests.stored.test_formats import check_tables
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "mysql"])
+def test_a_releases_tables_open_through_every_migration(kind, database_of):
+    with database_of(kind) as url:
+        check_tables(url)
