@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from airflow.sdk import task
 
 from scripts.batch_vendors import MODELS, batch_vendors
 
@@ -25,6 +26,8 @@ class Rig:
         from airflow_triage.provider.operators.llm_batch import LLMBatchOperator
 
         settings = {"result_path": f"file://{self.folder}", "llm_conn_id": "llm"} | settings
+        if callable(requests):
+            return task.llm_batch(task_id="batch", **settings)(requests)()
         return LLMBatchOperator(task_id="batch", requests=requests, **settings)
 
     def run(self, requests=PROMPTS, **settings):

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from datetime import date
+from itertools import repeat
 
 import pytest
 from airflow.sdk import DAG, task
@@ -124,8 +125,7 @@ def test_more_requests_than_a_batch_holds_go_in_two(rig):
     def prompts():
         return (f"say {number}" for number in range(50_001))
 
-    decorated = task.llm_batch(llm_conn_id="llm", result_path=f"file://{rig.folder}")(prompts)
-    manifest = rig.worker.run(decorated())
+    manifest = rig.run(prompts)
     assert [len(batch.requests) for batch in rig.batches] == [50_000, 1]
     assert manifest["batch_ids"] == ["b1", "b2"]
     assert rig.outputs(manifest) == [*map(str, range(50_001))]
@@ -207,7 +207,7 @@ def test_the_cost_is_half_the_sum_of_the_ordinary_prices(rig, vendor, model):
 
 def test_billions_of_tokens_fit_in_a_record(rig):
     rig.vendors.tokens = lambda prompt: (1_000_001, 0, 1)
-    rig.run(iter(["a"] * 5001), model_id="openai:gpt-4.1")
+    rig.run(lambda: ["a"] * 5001, model_id="openai:gpt-4.1")
     totals = [sum(getattr(used, name) for used in rig.worker.usage) for name in ("input_tokens", "cost_usd")]
     assert totals == [
         5001 * 1_000_001,
@@ -231,7 +231,7 @@ def test_an_unknown_model_is_unpriced_rather_than_free(rig):
         ({"requests": [{"text": "a"}]}, errors.LLMBatchInputError, "missing required field `prompt`"),
         ({"requests": [{"prompt": "a", "max_tokens": 0}]}, errors.LLMBatchInputError, "at least 1"),
         ({"requests": ["a", "\ud800"]}, errors.LLMBatchInputError, "Request 1 cannot be sent"),
-        ({"requests": iter(lambda: "a", None)}, errors.LLMBatchLimitExceededError, "1,000,000"),
+        ({"requests": lambda: repeat("a")}, errors.LLMBatchLimitExceededError, "1,000,000"),
         ({"request_params": ["a"]}, errors.LLMBatchInputError, "request_params must be a dict"),
         ({"requests": [{"prompt": "a", "model": "google:x"}]}, errors.LLMBatchModelMismatchError, "openai:"),
         ({"requests": ["a", {"prompt": "b", "model": "openai:x"}]}, errors.LLMBatchModelMismatchError, "one"),
@@ -256,6 +256,7 @@ def test_bad_input_is_refused_before_anything_is_sent(rig, connect, settings, er
         {"on_stale_state": "ignore"},
         {"on_orphaned_intent": "ignore"},
         {"result_path": ""},
+        {"requests": iter(["a"])},
         {"output_type": type("Opaque", (), {})},
     ],
     ids=lambda settings: next(iter(settings)),

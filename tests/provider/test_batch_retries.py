@@ -186,6 +186,12 @@ def test_a_retry_re_attaches_though_it_cannot_see_the_first_trys_folder(rig):
     paid_once(rig, rig.run())
 
 
+def test_a_bare_folder_name_with_brackets_holds_the_ledger(rig):
+    rig.run(result_path=f"{rig.folder}/run[1]")
+    rig.clear()
+    paid_once(rig, rig.run(result_path=f"{rig.folder}/run[1]"))
+
+
 def test_each_pass_of_a_loop_has_its_own_batch_and_file(rig):
     manifests = [rig.worker.run(rig.task([f"p{n}"]), loop=SimpleNamespace(index=n)) for n in (1, 2)]
     assert [*map(rig.outputs, manifests)] == [["P1"], ["P2"]]
@@ -252,7 +258,7 @@ def test_after_a_kill_only_the_requests_that_did_not_run_are_sent_again(rig, ven
     stop_after_one(rig)
     if vendor == "google":
         rig.vendors.end_all()
-    paid_once(rig, rig.run())
+    paid_once(rig, rig.run(lambda: iter(PROMPTS)))
     assert rig.batches[1].prompts == ["b", "c"]
     paid_once(rig, rig.run())
 
@@ -357,7 +363,7 @@ def test_another_packages_adapter_that_cannot_find_orphans_fails_safe(rig, monke
         name, max_requests = "house", 10
 
         def submit(self, requests, **options):
-            sent.append(requests)
+            sent.append([*requests])
             if len(sent) == 1:
                 raise ConnectionError
             return SubmitResult("second", None)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from scripts.batch_vendors import MODELS as BATCH_MODELS
+from scripts.batch_vendors import batch_vendors
 from scripts.local_airflow import LocalAirflow, wait_for
 from scripts.loopback import serving
 from scripts.scripted_model import MODELS, Call, Hang, answer, scripted_model
@@ -41,8 +43,10 @@ def airflow(need, tmp_path_factory):
             "AIRFLOW_CONN_WAREHOUSE": json.dumps({"conn_type": "sqlite", "host": str(home / "warehouse.db")}),
             "AIRFLOW__SCHEDULER__TRIGGER_TIMEOUT_CHECK_INTERVAL": "2",
         }
+        vendors = stack.enter_context(batch_vendors())
+        env |= {f"AIRFLOW_CONN_{name.upper()}": vendors.connection(name) for name in BATCH_MODELS}
         running = stack.enter_context(LocalAirflow(home, Path(__file__).with_name("operator_dags"), env=env))
-        running.models, running.posts = models, posts
+        running.models, running.posts, running.vendors = models, posts, vendors
         for dag_id in ("revenue_drop", "refund_report", "daily_refunds", "unattended", "killed"):
             running.trigger(dag_id)
         yield running
@@ -165,3 +169,39 @@ def test_a_task_marked_failed_cancels_its_request_which_still_counts(airflow):
     # The branch made one request and the mapped agent two.
     totals = usage_of(airflow, "unattended", 4)
     assert (totals["requests"], totals["unpriced_requests"]) == (4, 1)
+
+
+def test_deferred_batches_survive_a_lost_reply_and_a_clear_and_are_counted_once(airflow):
+    vendors = airflow.vendors
+    vendors.hold = True
+    vendors.faults.append(("POST /v1/messages/batches$", True, None))
+    airflow.trigger("batches")
+    rate, lost, dropped = (
+        Task(airflow, "batches", name).reaches("deferred") for name in ("rate", "lost", "dropped")
+    )
+    batches = {batch.vendor: batch for batch in vendors.batches.values()}
+    vendors.end(batches["openai"])
+    vendors.end(batches["anthropic"])
+    airflow.start("triggerer", "triggerer", "--skip-serve-logs")
+    assert Task(airflow, "batches", "total").reaches("success").xcom() == 7
+    assert lost.reaches("success").xcom()["counts"]["succeeded"] == 1
+    assert airflow.api(lost.path)["try_number"] == 2
+
+    wait_for(lambda: f"GET /v1beta/batches/{batches['google'].id}" in vendors.calls, "the trigger's check")
+    airflow.client.patch(dropped.path, json={"new_state": "failed"}).raise_for_status()
+    wait_for(lambda: batches["google"].status == "cancelling", "the trigger to cancel")
+
+    usage_of(airflow, "batches", 3)
+    clear = {"dry_run": False, "only_failed": False, "dag_run_id": "run", "task_ids": ["rate"]}
+    airflow.api("/api/v2/dags/batches/clearTaskInstances", clear)
+    assert rate.reaches("success").xcom()["batch_id"] == batches["openai"].id
+    assert (airflow.api(rate.path)["try_number"], len(vendors.batches)) == (2, 3)
+    # Ingestion goes in order, so once this later request is counted it has passed the repeated record.
+    vendors.end(batches["google"])
+    airflow.api("/api/v2/dags/batches/clearTaskInstances", clear | {"task_ids": ["dropped"]})
+    dropped.reaches("success")
+    totals = usage_of(airflow, "batches", 4)
+    assert (totals["requests"], totals["input_tokens"], totals["unpriced_requests"]) == (4, 4000, 0)
+    rows = airflow.api("/triage/api/usage", dag_id="batches", by="model")["rows"]
+    costs = {row["key"]: row["cost_usd"] for row in rows}
+    assert costs["claude-haiku-4-5 (batch)"] == pytest.approx((1000 * 1 + 50 * 5) / 1e6 / 2)

@@ -11,7 +11,7 @@ from airflow.sdk.bases.hook import BaseHook
 
 from airflow_triage.provider.batch.base import BatchAdapter
 from airflow_triage.provider.batch.dispatch import build_adapter, split_model_id
-from airflow_triage.provider.batch.inputs import checked_requests, fingerprint
+from airflow_triage.provider.batch.inputs import Requests, read_requests
 from airflow_triage.provider.batch.ledger import Ledger, LedgerStore
 from airflow_triage.provider.batch.output_schema import build_output_spec
 from airflow_triage.provider.batch.results import Reader, land
@@ -34,41 +34,50 @@ def submit(
     task: LLMBatchOperator, context: Any, given: Any, on_running: Callable[[BatchAdapter, list[str]], None]
 ) -> tuple[Ledger, list[str]]:
     """Return the ledger and the batches that are running. ``on_running`` hears of them as they start."""
-    requests, spec = checked_requests(given), build_output_spec(task.output_type)
     if not isinstance(task.request_params, dict | None):
         raise LLMBatchInputError(f"request_params must be a dict, got {type(task.request_params).__name__}.")
     model_id = task.model_id or BaseHook.get_connection(task.llm_conn_id).extra_dejson.get("model", "")
     name, model = split_model_id(model_id)
+    spec, store = build_output_spec(task.output_type), LedgerStore(context, task.result_path)
     settings = {key: getattr(task, key) for key in ("system_prompt", "max_tokens", "request_params")}
-    ledger = Ledger(
-        fingerprint=fingerprint([task.llm_conn_id, name, model, settings, spec.json_schema], requests),
-        adapter=name,
-        llm_conn_id=task.llm_conn_id,
-        model_id=model_id,
-        request_count=len(requests),
-    )
-    store = LedgerStore(context, task.result_path)
     options = settings | {"model": model, "output_spec": spec, "idempotency_key": store.prefix}
     options["completion_window"] = task.completion_window
-    with closing(_adapter(ledger)) as adapter:
+    with (
+        closing(build_adapter(name, llm_conn_id=task.llm_conn_id)) as adapter,
+        read_requests(given, [task.llm_conn_id, name, model, settings, spec.json_schema]) as (
+            requests,
+            digest,
+        ),
+    ):
         # First, so that bad input cancels nothing.
         sizes = adapter.split(requests, **options)
-        if (stored := store.load()) and stored.fingerprint == ledger.fingerprint:
-            ledger = stored
-        elif stored and stored.jobs:
-            _give_up(task, context, store, stored)
-        submission = Submission(context, store, adapter, ledger)
+        fresh = Ledger(
+            fingerprint=digest,
+            adapter=name,
+            llm_conn_id=task.llm_conn_id,
+            model_id=model_id,
+            request_count=len(requests),
+        )
+        submission = Submission(context, store, adapter, _current(task, context, store, fresh))
         submission.find_orphan(may_resubmit=task.on_orphaned_intent == "resubmit")
         states = submission.states()
-        unsent = submission.unsent(states)
+        unsent = Requests(requests.fetch, submission.unsent(states))
         if len(unsent) < len(requests):
-            sizes = adapter.split([requests[index] for index in unsent], **options) if unsent else []
+            sizes = adapter.split(unsent, **options) if unsent else []
         running = [key for key, state in states.items() if state.status == "in_progress"]
         on_running(adapter, running)
-        for batch_id in submission.send(requests, unsent, sizes, options):
+        for batch_id in submission.send(unsent, sizes, options):
             running.append(batch_id)
             on_running(adapter, running)
     return submission.ledger, running
+
+
+def _current(task: LLMBatchOperator, context: Any, store: LedgerStore, fresh: Ledger) -> Ledger:
+    if (stored := store.load()) and stored.fingerprint == fresh.fingerprint:
+        return stored
+    if stored and stored.jobs:
+        _give_up(task, context, store, stored)
+    return fresh
 
 
 def _give_up(task: LLMBatchOperator, context: Any, store: LedgerStore, stale: Ledger) -> None:

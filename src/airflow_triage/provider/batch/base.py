@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Required, Self, TypedDict
 
@@ -92,7 +92,7 @@ class BatchAdapter(ABC):
     def from_connection(cls, connection: Connection) -> Self:
         return cls(api_key=connection.password or None, base_url=connection.host or None)
 
-    def split(self, requests: list[BatchRequest], **options: Any) -> list[int]:
+    def split(self, requests: Sequence[BatchRequest], **options: Any) -> list[int]:
         """Check the requests, and return how many of them, in order, go in each batch."""
         sizes = []
         for start in range(0, len(requests), self.max_requests):
@@ -100,11 +100,11 @@ class BatchAdapter(ABC):
             sizes.append(len(some))
         return sizes
 
-    def validate_requests(self, requests: list[BatchRequest], **options: Any) -> None:  # noqa: B027
+    def validate_requests(self, requests: Sequence[BatchRequest], **options: Any) -> None:  # noqa: B027
         """Raise an ``LLMBatchInputError`` if the vendor would refuse this batch."""
 
     @abstractmethod
-    def submit(self, requests: list[BatchRequest], **options: Any) -> SubmitResult:
+    def submit(self, requests: Sequence[BatchRequest], **options: Any) -> SubmitResult:
         """Create one batch, and never retry that call. ``input_fingerprint`` is among the options."""
 
     @abstractmethod

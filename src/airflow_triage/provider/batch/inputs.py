@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import msgspec
 
@@ -16,20 +18,65 @@ MAX_REQUESTS = 1_000_000
 _canonical = msgspec.json.Encoder(order="deterministic").encode
 
 
-def checked_requests(given: Any) -> list[BatchRequest]:
+@dataclass(frozen=True)
+class Requests(Sequence[BatchRequest]):
+    """Some of a task's requests, each fetched when it is needed."""
+
+    fetch: Callable[[int], BatchRequest]
+    indexes: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+    def __iter__(self) -> Iterator[BatchRequest]:
+        return map(self.fetch, self.indexes)
+
+    def __getitem__(self, position: Any) -> Any:
+        picked = self.indexes[position]
+        return self.fetch(picked) if isinstance(picked, int) else Requests(self.fetch, picked)
+
+
+@contextmanager
+def read_requests(given: Any, settings: Any) -> Iterator[tuple[Requests, str]]:
+    """Yield the requests and their fingerprint. Those of a generator wait on disk.
+
+    Stored ledgers hold the fingerprint: calculated another way, their batches would be paid for again.
+    """
     # A string would be one request for each character, and a set has another order on each try.
     if isinstance(given, str | bytes) or not isinstance(given, Sequence | Iterator):
         raise LLMBatchInputError(
             f"requests must be a list of prompts, or of dicts with a 'prompt', got {type(given).__name__}."
         )
-    requests = [_checked(index, each) for index, each in enumerate(islice(given, MAX_REQUESTS + 1))]
-    if not requests:
-        raise LLMBatchInputError("requests is empty. A batch needs at least one.")
-    if len(requests) > MAX_REQUESTS:
-        raise LLMBatchLimitExceededError(
-            f"A task takes at most {MAX_REQUESTS:,} requests. Share them between tasks with .expand()."
-        )
-    return requests
+    digest = hashlib.sha256(_json(settings, "request_params or system_prompt"))
+    with TemporaryFile() as file:
+        held: list[BatchRequest] | _Spool = _Spool(file) if isinstance(given, Iterator) else []
+        for index, each in enumerate(given):
+            if index == MAX_REQUESTS:
+                raise LLMBatchLimitExceededError(
+                    f"A task takes at most {MAX_REQUESTS:,} requests. Share them out with .expand()."
+                )
+            request = _checked(index, each)
+            digest.update(_json(request, f"Request {index}"))
+            held.append(request)
+        if not held:
+            raise LLMBatchInputError("requests is empty. A batch needs at least one.")
+        yield Requests(held.__getitem__, range(len(held))), digest.hexdigest()
+
+
+class _Spool:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._ends = file, [0]
+
+    def append(self, request: BatchRequest) -> None:
+        self._ends.append(self._ends[-1] + self._file.write(msgspec.json.encode(request)))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, index: int) -> BatchRequest:
+        start = self._file.seek(self._ends[index])
+        request: BatchRequest = msgspec.json.decode(self._file.read(self._ends[index + 1] - start))
+        return request
 
 
 def _checked(index: int, given: Any) -> BatchRequest:
@@ -46,13 +93,8 @@ def _checked(index: int, given: Any) -> BatchRequest:
     return request
 
 
-def fingerprint(settings: Any, requests: list[BatchRequest]) -> str:
-    """Stored ledgers hold this value. Calculated another way, their batches would be paid for again."""
-    digest = hashlib.sha256()
-    for index, part in enumerate([settings, *requests], -1):
-        try:
-            digest.update(_canonical(part))
-        except (TypeError, ValueError) as error:
-            name = f"Request {index}" if index >= 0 else "request_params or system_prompt"
-            raise LLMBatchInputError(f"{name} cannot be sent as JSON: {error}") from None
-    return digest.hexdigest()
+def _json(value: Any, name: str) -> bytes:
+    try:
+        return _canonical(value)
+    except (TypeError, ValueError) as error:
+        raise LLMBatchInputError(f"{name} cannot be sent as JSON: {error}") from None

@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any, ClassVar, Self
@@ -76,7 +76,7 @@ class JsonlAdapter(BatchAdapter):
     @abstractmethod
     def _read(self, line: Any) -> RawResultItem: ...
 
-    def split(self, requests: list[BatchRequest], **options: Any) -> list[int]:
+    def split(self, requests: Sequence[BatchRequest], **options: Any) -> list[int]:
         sizes, room = [0], self.max_payload_bytes
         for index, line in enumerate(self._lines(requests, **options)):
             if (size := len(line) + 1) > self.max_payload_bytes:
@@ -90,7 +90,7 @@ class JsonlAdapter(BatchAdapter):
             room -= size
         return sizes
 
-    def submit(self, requests: list[BatchRequest], **options: Any) -> SubmitResult:
+    def submit(self, requests: Sequence[BatchRequest], **options: Any) -> SubmitResult:
         first = self._model_of(requests[0], options["model"], 0)
         with TemporaryFile() as file:
             lines = self._lines(requests, **options)
@@ -105,7 +105,7 @@ class JsonlAdapter(BatchAdapter):
             request.get("model"), default_bare_model=default, request_index=index
         )
 
-    def _lines(self, requests: list[BatchRequest], **options: Any) -> Iterator[bytes]:
+    def _lines(self, requests: Sequence[BatchRequest], **options: Any) -> Iterator[bytes]:
         @lru_cache(1024)
         def template(model: str, has_system: bool, max_tokens: int, own_params: bytes) -> bytes:
             params = (options["request_params"] or {}) | (msgspec.json.decode(own_params) or {})

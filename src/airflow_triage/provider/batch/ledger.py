@@ -84,7 +84,7 @@ class LedgerStore:
         try:
             copy = self._store.get(self._key)
             is_current = copy and copy["max_tries"] == self._max_tries
-            stored = copy["ledger"] if is_current else msgspec.json.decode(self.path.read_bytes())
+            stored = copy["ledger"] if is_current else self._read_file()
             if stored.get("version") != FORMAT_VERSION:
                 raise ValueError("it was written by common.ai, or by a later airflow-triage")
             return msgspec.convert(stored, Ledger)
@@ -92,9 +92,14 @@ class LedgerStore:
             return None
         except Exception as error:
             raise LLMBatchStateReadError(
-                f"Cannot read {self.path} ({error}), so a batch may already be paid for. "
-                "To submit regardless, delete that file and clear the task."
+                f"Cannot read {self.path} ({error}), which would show whether a batch is already paid for. "
+                "If its content is at fault, delete that file and clear the task to pay for a new batch."
             ) from error
+
+    def _read_file(self) -> Any:
+        # If the connection cannot be used, read_bytes silently goes on without it, and open raises.
+        with self.path.open("rb") as file:
+            return msgspec.json.decode(file.read())
 
     def save(self, ledger: Ledger) -> Ledger:
         publish(io.BytesIO(msgspec.json.format(msgspec.json.encode(ledger))), self.path)
@@ -104,9 +109,11 @@ class LedgerStore:
 
 
 def publish(content: IO[bytes], path: ObjectStoragePath) -> None:
-    """Write under another name first, so that a crash never leaves half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
+    """A crash must not leave half a file. Object stores see to that, and a disk needs a rename."""
+    is_local = path.protocol in ("", "file", "local")
+    target = path.with_suffix(".partial") if is_local else path
+    path.fs.makedirs(path.parent.path, exist_ok=True)
+    with target.open("wb") as file:
         shutil.copyfileobj(content, file, 2**22)
-    partial.move(path)
+    if is_local:
+        target.move(path)

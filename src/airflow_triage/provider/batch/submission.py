@@ -13,7 +13,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_triage.provider.batch.base import BatchAdapter, BatchRequest, BatchState
+from airflow_triage.provider.batch.base import BatchAdapter, BatchState
+from airflow_triage.provider.batch.inputs import Requests
 from airflow_triage.provider.batch.ledger import Job, Ledger, LedgerStore, flags
 from airflow_triage.provider.batch.polling import cancel
 from airflow_triage.provider.batch.results import Reader
@@ -121,19 +122,17 @@ class Submission:
                 self._put(job, None)
         return [index for index in range(self.ledger.request_count) if index not in covered]
 
-    def send(
-        self, requests: list[BatchRequest], indexes: list[int], sizes: list[int], options: dict[str, Any]
-    ) -> Iterator[str]:
-        """Submit these of the requests in batches of these sizes, and yield the id of each."""
-        remaining = iter(indexes)
+    def send(self, requests: Requests, sizes: list[int], options: dict[str, Any]) -> Iterator[str]:
+        """Submit the requests in batches of these sizes, and yield the id of each."""
+        remaining = iter(requests.indexes)
         for size in sizes:
             some = [*islice(remaining, size)]
-            ti_id, marks = str(self.context["ti"].id), flags(some, len(requests))
+            ti_id, marks = str(self.context["ti"].id), flags(some, self.ledger.request_count)
             job = Job(secrets.token_hex(8), ti_id, datetime.now(UTC), marks)
             self._put(job, job)
             keys = {"idempotency_key": job.key, "input_fingerprint": self.ledger.fingerprint}
             try:
-                batch_id = self.adapter.submit([requests[index] for index in some], **options | keys).batch_id
+                batch_id = self.adapter.submit(Requests(requests.fetch, some), **options | keys).batch_id
             except Exception as error:
                 if _status(error) in _REFUSALS:
                     self._put(job, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -92,6 +92,8 @@ class LLMBatchOperator(BaseOperator):
         for name, (choice, default) in choices.items():
             if choice not in (default, "fail"):
                 raise ValueError(f"{name} must be {default!r} or 'fail', got {choice!r}.")
+        if isinstance(requests, Iterator):
+            raise ValueError("requests is read more than once. Pass a list, or yield in a @task.llm_batch.")
         if not result_path:
             raise ValueError("result_path must name a folder, such as 's3://bucket/batches'.")
         if output_type is not str:
