@@ -71,7 +71,7 @@ $(VENV)/.openai $(VENV)/.test $(VENV)/.system-test: $(VENV)/.%: $(VENV)/.base
 	@touch $@
 
 .venv-upstream/.installed: .venv-upstream/pyvenv.cfg $(CONSTRAINTS)
-	$(call install,.venv-upstream) -c $(CONSTRAINTS) apache-airflow 'apache-airflow-providers-common-ai[mcp,openai,sql,typesafe]==1.0.0' apache-airflow-providers-sqlite
+	$(call install,.venv-upstream) -c $(CONSTRAINTS) apache-airflow 'apache-airflow-providers-common-ai[anthropic,mcp,openai,sql,typesafe]==1.0.0' apache-airflow-providers-sqlite
 	@touch $@
 
 .SECONDARY:
