@@ -9,8 +9,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import ObjectStoragePath
-
 log = logging.getLogger(__name__)
 
 # Hidden files, and the lock that Word keeps beside an open document.
@@ -47,6 +45,8 @@ def find_files(
 
 
 def _path(source: str, conn_id: str | None) -> Any:
+    from airflow.sdk import ObjectStoragePath
+
     return ObjectStoragePath(source, conn_id=conn_id) if "://" in source else Path(source)
 
 

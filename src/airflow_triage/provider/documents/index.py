@@ -87,7 +87,8 @@ def _load(
             persist_dir=root.path, fs=root.fs, vector_store=SimpleVectorStore(data)
         )
         index: Any = load_index_from_storage(storage, embed_model=model)
-        if not data.embedding_dict.keys() == index.index_struct.nodes_dict.keys():
+        ids = index.index_struct.nodes_dict
+        if ids.keys() != data.embedding_dict.keys() or not all(map(storage.docstore.document_exists, ids)):
             raise ValueError("its files are from different runs")
     except (ValueError, TypeError, FileNotFoundError, msgspec.DecodeError) as error:
         raise ValueError(

@@ -50,7 +50,7 @@ class LlamaIndexHook(BaseHook):
 
     def get_embedding_model(self) -> BaseEmbedding:
         with needs_extra("llamaindex", "LlamaIndexHook"):
-            from llama_index.embeddings.openai import OpenAIEmbedding
+            from llama_index.embeddings.openai import OpenAIEmbedding  # type: ignore[import-untyped]
         known = {*inspect.signature(OpenAIEmbedding.__init__).parameters, *OpenAIEmbedding.model_fields}
         if unknown := sorted(self.embedding_kwargs.keys() - known):
             raise ValueError(f"OpenAIEmbedding would ignore these embedding_kwargs: {', '.join(unknown)}.")

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import codecs
+import gc
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator
 
 from airflow_triage.provider.documents import Options, Part, UnreadableDocumentError, too_large
+from airflow_triage.provider.documents.finding import dotted, find_files
+from airflow_triage.provider.documents.parsers import parse
 from airflow_triage.provider.toolsets.base import at_least
 
 if TYPE_CHECKING:
@@ -100,8 +104,6 @@ class DocumentLoaderOperator(BaseOperator):
         self._check_templated()
 
     def execute(self, context: Context) -> list[dict[str, Any]]:
-        from airflow_triage.provider.documents.finding import find_files
-
         self._check_templated()
         if self.source_path is not None:
             wanted = self.file_extensions or ()
@@ -110,12 +112,14 @@ class DocumentLoaderOperator(BaseOperator):
             files = [None]
         else:
             raise TypeError(f"source_bytes must be bytes, not {type(self.source_bytes).__name__}.")
+        options = Options(**{name: getattr(self, name) for name in Options.__annotations__})
         documents: list[dict[str, Any]] = []
         characters, unreadable = 0, 0
         for path in files:
             start = len(documents)
             try:
-                characters = self._add(path, documents, characters)
+                with _without_gc():
+                    characters = self._add(path, options, documents, characters)
             except UnreadableDocumentError as error:
                 unreadable += 1
                 if not self.skip_unreadable or unreadable == len(files):
@@ -125,15 +129,17 @@ class DocumentLoaderOperator(BaseOperator):
         self.log.info("Loaded %d documents from %d files", len(documents), len(files) - unreadable)
         return documents
 
-    def _add(self, path: Any, documents: list[dict[str, Any]], characters: int) -> int:
+    def _add(self, path: Any, options: Options, documents: list[dict[str, Any]], characters: int) -> int:
         origin = {} if path is None else {"file_name": path.name, "file_path": str(path)}
         defaults, max_documents, max_chars = (
             self.metadata_fields or {},
             self.max_documents,
             self.max_text_chars,
         )
-        for text, metadata in self._parts(path):
-            documents.append({"text": text, "metadata": {**defaults, **metadata, **origin}})
+        before = characters
+        for text, metadata in self._parts(path, options):
+            metadata |= origin
+            documents.append({"text": text, "metadata": defaults | metadata if defaults else metadata})
             characters += len(text)
             if characters > max_chars or len(documents) > max_documents:
                 limit = "max_text_chars" if characters > max_chars else "max_documents"
@@ -141,12 +147,11 @@ class DocumentLoaderOperator(BaseOperator):
                     f"{path or 'source_bytes'} takes the result past {limit} ({getattr(self, limit):,}). "
                     "Raise it, or share the files among mapped tasks."
                 )
+        if characters == before:
+            self.log.warning("%s holds no text", path or "source_bytes")
         return characters
 
-    def _parts(self, path: Any) -> Iterator[Part]:
-        from airflow_triage.provider.documents.parsers import parse
-
-        options = Options(**{name: getattr(self, name) for name in Options.__annotations__})
+    def _parts(self, path: Any, options: Options) -> Iterator[Part]:
         # Outside the `try`: a fault of the storage keeps its type for the retry policy, and is never skipped.
         data = bytes(self.source_bytes or b"") if path is None else self._read(path)
         try:
@@ -162,8 +167,6 @@ class DocumentLoaderOperator(BaseOperator):
         return bytes(path.read_bytes())
 
     def _parser_for(self, extension: str) -> str:
-        from airflow_triage.provider.documents.finding import dotted
-
         if self.parser != "auto":
             return self.parser
         if (extension := dotted(extension)) not in self.EXTENSION_BACKEND_MAP:
@@ -182,6 +185,18 @@ class DocumentLoaderOperator(BaseOperator):
         parsers = sorted({"auto", *self.EXTENSION_BACKEND_MAP.values()})
         if _is_plain_text(self.parser) and self.parser not in parsers:
             raise ValueError(f"parser must be one of {', '.join(parsers)}, not {self.parser!r}.")
+
+
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """Documents hold no cycles, yet every few thousand would start a search of Airflow's whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _is_plain_text(value: object) -> bool:

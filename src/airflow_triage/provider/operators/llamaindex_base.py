@@ -42,9 +42,9 @@ class EmbeddingModelOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        # Airflow stores a template field as text, and a model's text holds its key.
+        # A model is callable, and Airflow would call it to render the template field.
         self._given_model: Any = embed_model if _is_model(embed_model) else None
-        self.embed_model: Any = embed_model if self._given_model is None else self._given_model.model_name
+        self.embed_model: Any = getattr(self._given_model, "model_name", embed_model)
         self.llm_conn_id = llm_conn_id
         self.embed_conn_id = embed_conn_id
         self.embedding_kwargs = embedding_kwargs or {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow_triage.provider.extras import needs_extra
@@ -66,13 +67,20 @@ class LlamaIndexEmbeddingOperator(EmbeddingModelOperator):
     def _split(self) -> list[Any]:
         from llama_index.core import Document
         from llama_index.core.node_parser import SentenceSplitter
+        from llama_index.core.node_parser.text.utils import split_by_sentence_tokenizer_internal
+        from nltk.tokenize import PunktSentenceTokenizer  # type: ignore[import-untyped]
 
         if isinstance(self.documents, str) or not isinstance(self.documents, Sequence):
             raise TypeError(
                 f"documents must be a list, not {type(self.documents).__name__}. "
                 "Pass a task's .output: a Jinja template gives text."
             )
-        splitter = SentenceSplitter(chunk_size=self.chunk_size, chunk_overlap=self.chunk_overlap)
+        # The default's own tokenizer. The default also opens stop words that it never uses, and NLTK refuses
+        # that file where it is a hard link, as uv installs it.
+        sentences = partial(split_by_sentence_tokenizer_internal, tokenizer=PunktSentenceTokenizer())
+        splitter = SentenceSplitter(
+            chunk_size=self.chunk_size, chunk_overlap=self.chunk_overlap, chunking_tokenizer_fn=sentences
+        )
         nodes: list[Any] = []
         for index, given in enumerate(self.documents):
             if not (isinstance(given, Mapping) and isinstance(given.get("text"), str)):

@@ -52,7 +52,7 @@ class Library:
             skill_name: The exact name of the skill.
         """
         skill = _pick("skill", skill_name, self.skills)
-        files = {
+        files: dict[str, Iterable[str]] = {
             "read_skill_resource": skill.files.resources_by_name,
             "run_skill_script": skill.files.scripts_by_name,
         }

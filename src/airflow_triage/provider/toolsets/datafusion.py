@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -85,6 +86,8 @@ class DataFusionToolset(AirflowToolset):
             async with asyncio.timeout(self._timeout):
                 return await getattr(self, f"_{name}")(**tool_args)
         except TimeoutError as error:
+            # The query runs for as long as a frame holds its stream.
+            traceback.clear_frames((error.__cause__ or error).__traceback__)
             advice = (
                 "A write may still finish: check before repeating it." if self._allow_writes else "Read less."
             )

@@ -1,0 +1,69 @@
+import json
+import os
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from airflow.sdk.io import attach
+from fsspec.implementations.memory import MemoryFileSystem
+
+from scripts.loopback import serving
+
+
+@pytest.fixture
+def bucket():
+    """Storage that is not the local disk, and that only the connection `store` reaches."""
+    filesystem = MemoryFileSystem()
+    attach("memory", conn_id="store", fs=filesystem)
+    yield filesystem
+    filesystem.store.clear()
+
+
+@pytest.fixture(scope="session")
+def embed():
+    """all-MiniLM-L6-v2, as its model card says to run it: the mean of the tokens, at unit length."""
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+    try:
+        weights, vocabulary = (
+            hf_hub_download("Xenova/all-MiniLM-L6-v2", name)
+            for name in ("onnx/model_quantized.onnx", "tokenizer.json")
+        )
+    except OSError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Cannot download the model: {error}")
+    session, tokenizer = InferenceSession(weights), Tokenizer.from_file(vocabulary).compile()
+
+    def embed(text):
+        tokens = tokenizer.encode(text)
+        ids, mask = np.array([tokens.ids]), np.array([tokens.attention_mask])
+        states, *_ = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0})
+        total = states[0][mask[0] == 1].sum(axis=0)
+        return (total / np.linalg.norm(total)).tolist()
+
+    # Here, since the client would retry for minutes after a fault inside the server.
+    assert len(embed("Hi")) == 384
+    return embed
+
+
+@pytest.fixture
+def embedder(embed, connect):
+    """The model behind OpenAI's protocol, as the connection `llamaindex_default`."""
+    server = SimpleNamespace(requests=[])
+
+    def handle(exchange):
+        body = exchange.json()
+        server.requests.append(body | {"key": exchange.headers["Authorization"]})
+        vectors = (embed(text)[: body.get("dimensions")] for text in body["input"])
+        data = [{"object": "embedding", "index": i, "embedding": vector} for i, vector in enumerate(vectors)]
+        exchange.reply(200, {"object": "list", "model": body["model"], "data": data})
+
+    with serving(handle) as server.url:
+        fields = {
+            "host": server.url,
+            "password": "stand-in-key",
+            "extra": {"embed_model": "all-MiniLM-L6-v2"},
+        }
+        connect("llamaindex_default", json.dumps({"conn_type": "llamaindex", **fields}))
+        yield server
