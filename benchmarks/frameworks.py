@@ -1,7 +1,8 @@
 """What each framework's adapter adds to an import and to a tool call: ours against upstream's.
 
 Both interpreters need the frameworks' SDKs. The tool is a `HookToolset` method that answers at once, called
-as the SDK calls it but with no model. Logging is on, and goes to a file.
+as the SDK calls it but with no model. Logging is on, and goes to a file. A secret is registered, as in
+any task that has read a connection.
 """
 
 import argparse
@@ -108,6 +109,9 @@ def depot(package: str) -> object:
 
 def callers(package: str) -> dict:
     from agents import Usage
+    from airflow.sdk.log import mask_secret
+
+    mask_secret("a-connection's-password")
 
     def adapted(module, name="AirflowTools"):
         return getattr(import_module(f"{package}.{module}"), name)(toolset)

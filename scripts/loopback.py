@@ -46,9 +46,8 @@ def serving(handle: Callable[[Exchange], None]) -> Iterator[str]:
         with suppress(ConnectionError):
             handle(exchange)
 
-    with _Server(
-        ("127.0.0.1", 0), type("Handler", (Exchange,), {"do_GET": dispatch, "do_POST": dispatch})
-    ) as server:
+    handler = type("Handler", (Exchange,), dict.fromkeys(("do_GET", "do_POST", "do_DELETE"), dispatch))
+    with _Server(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

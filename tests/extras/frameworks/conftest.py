@@ -1,6 +1,7 @@
 import pytest
 
 from tests.extras.frameworks.depot import SECRET, Depot
+from tests.extras.sandbox.machines import require_bubblewrap
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +14,11 @@ def quiet_vendors(monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.setenv("LANGSMITH_TRACING_V2", "false")
     mask_secret(SECRET)
+
+
+@pytest.fixture
+def bubblewrap():
+    require_bubblewrap()
 
 
 @pytest.fixture

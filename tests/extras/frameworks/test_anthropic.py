@@ -6,6 +6,7 @@ from anthropic import Anthropic
 from airflow_triage.provider.exceptions import ToolRunnerMaxIterationsError
 from airflow_triage.provider.tools import ToolCallError
 from airflow_triage.provider.tools.anthropic import AirflowTools
+from scripts.loopback import serving
 from scripts.scripted_model import Call, Stopped
 from tests.extras.frameworks import drivers
 
@@ -43,11 +44,31 @@ def test_tools_run_only_on_a_tool_use_turn(driver, reason, model, depot):
 
 
 @both
-@pytest.mark.parametrize("last", [VANS, Stopped("pause_turn", "So far")])
+@pytest.mark.parametrize("last", [VANS, Stopped("pause_turn", "So far"), Stopped("compaction", "In short")])
 def test_running_out_of_iterations_is_not_an_answer(driver, last, model, depot):
     model.play(VANS, last)
     with pytest.raises(ToolRunnerMaxIterationsError, match="max_iterations"):
         driver(model.url, depot, max_iterations=2)()
+
+
+def test_a_summary_after_the_answer_is_not_returned_in_its_place(depot):
+    def handle(exchange):
+        if "compaction" in exchange.json():
+            stop, block = "compaction", {"type": "compaction", "content": "In short"}
+        else:
+            stop, block = "end_turn", {"type": "text", "text": "Done"}
+            runner.compact_before_next_turn()
+        stops.append(stop)
+        fields = {"id": stop, "type": "message", "role": "assistant", "model": drivers.CLAUDE}
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        exchange.reply(200, fields | {"stop_reason": stop, "content": [block], "usage": usage})
+
+    tools, stops = AirflowTools(depot), []
+    with serving(handle) as url:
+        runner = drivers.runner_for(Anthropic(api_key=drivers.KEY, base_url=url), tools)
+        assert tools.run(runner).content[0].text == "Done"
+    assert stops == ["end_turn", "compaction"]
+    assert runner.until_done().stop_reason == "compaction"
 
 
 def test_the_sync_adapter_fails_the_task_inside_a_running_loop(model, depot):

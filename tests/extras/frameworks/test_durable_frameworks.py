@@ -16,8 +16,10 @@ from airflow_triage.provider.durable.openai_agents import run_durably, run_durab
 from airflow_triage.provider.durable.pages import Pages
 from airflow_triage.provider.durable.strands import invoke_durably
 from airflow_triage.provider.durable.strands_storage import TaskStateStoreStorage
+from airflow_triage.provider.sandbox import BubblewrapSandboxBackend
 from airflow_triage.provider.tools import openai_agents as openai_tools
 from airflow_triage.provider.tools import strands as strands_tools
+from airflow_triage.provider.toolsets import SandboxToolset
 from scripts.memory_store import MemoryStore
 from scripts.scripted_model import Call, Fault
 from tests.extras.frameworks import drivers
@@ -175,12 +177,56 @@ def test_openai_does_not_replay_a_failure_that_the_sdk_made_text_of(options, att
     assert model.tool_results == ["UP"]
 
 
-def test_openai_calls_a_toolset_that_is_not_replayable_again(attempt, model, depot):
+def test_a_toolset_that_is_not_replayable_is_called_again(ask, model, depot):
     depot.replayable = False
     model.play(VANS, DOWN, "Done")
-    fails(attempt, body := partial(on_chat, model.url, depot))
-    assert attempt(body) == "Done"
+    fails(ask)
+    assert ask() == "Done"
     assert depot.calls == ["vans", "vans"]
+
+
+def test_strands_resumes_before_the_first_call_to_a_sandbox(attempt, model, depot, bubblewrap):
+    def body():
+        with SandboxToolset(BubblewrapSandboxBackend()) as sandbox:
+            plugins = [strands_tools.AirflowTools(depot, sandbox)]
+            invoke_durably(partial(drivers.strands_agent, model.url, plugins=plugins), "Count")
+
+    write, read = (Call("run_command", command=command) for command in ("echo made >a", "cat a"))
+    model.play(VANS, write, BIKES, DOWN, read, "Done")
+    fails(attempt, body)
+    attempt(body)
+    assert model.tool_results == ["0 vans", "(no output)", "[stdout]\nmade"]
+    assert depot.calls == ["vans", "bikes"]
+
+
+def openai_delegating(url, depot):
+    inner = agents.Agent("clerk", model=drivers.openai_model(url), tools=openai_tools.AirflowTools(depot))
+    return run_durably_sync(inner.clone(tools=[inner.as_tool("clerk", "Counts.")]), "Count").final_output
+
+
+def strands_delegating(url, depot):
+    inner = drivers.strands_agent(url, name="clerk", plugins=[strands_tools.AirflowTools(depot)])
+    return str(invoke_durably(partial(drivers.strands_agent, url, tools=[inner.as_tool()]), "Count")).strip()
+
+
+@pytest.mark.parametrize("run", [openai_delegating, strands_delegating])
+@pytest.mark.parametrize("replayable", [True, False])
+def test_an_agent_used_as_a_tool_is_replayable_only_if_its_calls_are(run, replayable, attempt, model, depot):
+    depot.replayable = replayable
+    model.play(
+        Call("clerk", input="Count"), VANS, "None", DOWN, *([] if replayable else [VANS, "None"]), "Done"
+    )
+    fails(attempt, body := partial(run, model.url, depot))
+    assert attempt(body) == "Done"
+    assert depot.calls == ["vans"] * (1 if replayable else 2)
+
+
+@pytest.mark.parametrize("run", [openai_delegating, strands_delegating])
+def test_a_failure_of_an_agent_used_as_a_tool_is_not_saved_as_its_result(run, attempt, model, depot):
+    model.play(Call("clerk", input="Count"), REMOTE, VANS, "None", "Done")
+    fails(attempt, body := partial(run, model.url, depot), match="Refused")
+    assert attempt(body) == "Done"
+    assert "Refused" not in model.sent
 
 
 def test_openai_asks_again_for_an_answer_that_was_refused(attempt, model, depot):

@@ -27,11 +27,3 @@ def test_concurrent_runs_of_one_agent_each_have_their_own_retries(model, depot):
     model.play(*[Call("count", what="typo")] * 9)
     assert [isinstance(outcome, ToolCallError) for outcome in asyncio.run(both())] == [True, True]
     assert len(model.requests) == 4
-
-
-def test_a_failure_passes_through_an_agent_used_as_a_tool_that_does_not_catch_it(model, depot):
-    inner = Agent("clerk", model=openai_model(model.url), tools=AirflowTools(depot))
-    outer = inner.clone(tools=[inner.as_tool("clerk", "Counts.", failure_error_function=None)])
-    model.play(Call("clerk", input="Count"), Call("count", what="remote"), "Never")
-    with pytest.raises(ToolCallError):
-        Runner.run_sync(outer, "Count")

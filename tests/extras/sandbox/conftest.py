@@ -1,6 +1,4 @@
 import json
-import os
-import shutil
 from contextlib import ExitStack
 from functools import partial
 from urllib.parse import urlsplit
@@ -8,16 +6,15 @@ from urllib.parse import urlsplit
 import pytest
 
 from airflow_triage.provider import sandbox
-from scripts.loopback import Exchange, serving
+from scripts.loopback import serving
 from tests.extras.sandbox.grpc_vendors import Modal, OpenShell, serving_grpc
 from tests.extras.sandbox.http_vendors import KEY, Boat, Islo, OpenSandbox, Sbx
-from tests.extras.sandbox.machines import Machines
+from tests.extras.sandbox.machines import Machines, require_bubblewrap
 
 
 @pytest.fixture(scope="session", autouse=True)
 def bubblewrap():
-    if not shutil.which("bwrap"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs bubblewrap")
+    require_bubblewrap()
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +39,6 @@ def machines(stand_ins):
 def backends(stand_ins, machines, monkeypatch, connect):
     """How to build each backend. Every SDK is pointed at its stand-in."""
     _, home, urls = stand_ins
-    monkeypatch.setattr(Exchange, "do_DELETE", lambda exchange: exchange.do_POST(), raising=False)
     variables = {"ISLO_API_KEY": KEY, "ISLO_BASE_URL": urls[Islo], "ISLO_COMPUTE_URL": urls[Islo]}
     variables |= {"MODAL_SERVER_URL": urls[Modal], "BOAT_BASE_URL": urls[Boat], "XDG_CONFIG_HOME": str(home)}
     for name, value in variables.items():

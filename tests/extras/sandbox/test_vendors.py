@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -158,3 +159,17 @@ def test_sbx_removes_the_sandbox_of_a_killed_worker(backends, machines):
     while machines.running or Path(machines.requests[0]["path"]).exists():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def test_openshells_main_process_ends_at_the_sandboxs_timeout_and_not_with_its_sleep(
+    backends, machines, start
+):
+    box = start(backends["openshell"](sandbox_timeout=3))
+    asked = machines.requests[0].spec
+    assert "SANDBOX_RESTART_POLICY_NEVER" in str(asked)
+    sleeper = "$(grep -lx sleep /proc/[0-9]*/comm | cut -d/ -f3 | grep .)"
+    kill = f"until pid={sleeper}; do :; done; kill $pid; echo $pid"
+    result = box.run(
+        f"{shlex.join(asked.command)} & {kill}; while [ -e /proc/$pid ]; do :; done; {kill}; wait $!"
+    )
+    assert (result.exit_code, len({*result.stdout.split()})) == (0, 2)

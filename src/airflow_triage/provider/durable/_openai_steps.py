@@ -21,6 +21,7 @@ from airflow_triage.provider.durable.fingerprints import digest
 from airflow_triage.provider.durable.replay import Replay
 from airflow_triage.provider.durable.task import LIVE_STEP
 from airflow_triage.provider.tools._secrets import mask_secrets
+from airflow_triage.provider.tools._watching import Watch, watching
 
 REPLAY: ContextVar[Replay | None] = ContextVar("airflow_triage_openai_replay", default=None)
 
@@ -143,10 +144,11 @@ def _journaled_tool(tool: Any, may_be_final: bool) -> FunctionTool:
         place = replay.place("tool", digest([tool.name, arguments, ctx.tool_call_id]))
         if entry := replay.recorded(place):
             return copy.deepcopy(entry.value)
-        with replay.live(place):
+        with replay.live(place), watching(Watch()) as inside:
             # The model gets the masked result too, or its next request would not match on a retry.
             output = mask_secrets(await invoke(ctx, arguments))
-        if not (getattr(ctx, _SDK_HANDLED, False) or getattr(ctx, _USER_HANDLED, False)):
+        has_failed = getattr(ctx, _SDK_HANDLED, False) or getattr(ctx, _USER_HANDLED, False)
+        if inside.replayable and not has_failed:
             plain = to_jsonable_python(output, fallback=str, bytes_mode="base64")
             if repr(plain) == repr(output):
                 replay.record(place, tool.name, plain)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class AirflowDurability(BaseDurabilityCapability[AgentDepsT]):
-    """Replay an agent's completed steps when Airflow retries its task. Outside a task it does nothing.
+    """Journal a run's steps, so that a retry pays for none twice. Outside a task it does nothing.
 
     :param models: Other models that a run may switch to, by id.
     :param event_stream_handler: Receives the run's events.

@@ -1,4 +1,4 @@
-"""Replay an OpenAI Agents SDK agent's completed steps when Airflow retries its task."""
+"""The journal for the OpenAI Agents SDK, so that a retry pays for no step twice."""
 
 from __future__ import annotations
 

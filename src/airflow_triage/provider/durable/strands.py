@@ -13,6 +13,7 @@ from airflow_triage.provider.durable.task import next_run_name
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.tools._adapting import run_sync
 from airflow_triage.provider.tools._secrets import mask_secrets
+from airflow_triage.provider.tools._watching import Watch, watching
 
 with needs_extra("strands", "invoke_durably"):
     from strands.hooks import AfterToolCallEvent
@@ -70,9 +71,11 @@ def invoke_durably(
         session = _Session(session_id, storage, prompt)
         agent, pause = session.build(agent_factory), None
 
-    result = agent(session.resume(agent, pause) if pause else prompt)
-    while result.checkpoint:
-        result = agent(session.pause(agent, result.checkpoint.to_dict()))
+    with watching(session.calls):
+        result = agent(session.resume(agent, pause) if pause else prompt)
+        while result.checkpoint:
+            session.calls.check()
+            result = agent(session.pause(agent, result.checkpoint.to_dict()))
     try:
         run_sync(session.delete_session())
     except Exception as error:
@@ -87,6 +90,7 @@ class _Session(SnapshotSessionManager):
         self._prompt = prompt
         self._given: list[Any] = []
         self.asked = ""
+        self.calls = Watch()
 
     def initialize(self, agent: Any, **kwargs: Any) -> None:
         # Read first: restoring replaces these with the earlier try's.
@@ -98,9 +102,7 @@ class _Session(SnapshotSessionManager):
         if not self._given:
             raise ValueError("agent_factory must pass session_manager and checkpointing on to Agent.")
         if agent.model.stateful:
-            raise ValueError(
-                "invoke_durably cannot resume a stateful model, whose vendor keeps the conversation."
-            )
+            raise ValueError("A stateful model's vendor keeps the conversation, so it cannot be rewound.")
         model = agent.model.get_config()
         name = model.get("model_id") if isinstance(model, dict) else None
         self.asked = digest([self._given, name, sorted(agent.tool_names)])
@@ -124,6 +126,8 @@ class _Session(SnapshotSessionManager):
         return self.pause(agent, checkpoint, pause["attempts"] + 1)
 
     async def save_snapshot(self, agent: Any, *, is_latest: bool) -> str | None:
+        if not self.calls.replayable:
+            return None  # A retry resumes before that call, and so makes it again.
         # Masked, these would resume as a different agent.
         exact = [self._given, [value for key, value in agent.state.get().items() if key != _PAUSE]]
         if mask_secrets(exact) is not exact:

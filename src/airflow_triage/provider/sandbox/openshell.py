@@ -12,13 +12,16 @@ from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.sandbox._builtin import NO_ATTACHING, discard
 from airflow_triage.provider.sandbox._contract import SandboxTerminalError
 from airflow_triage.provider.sandbox._remote import RemoteBackend, require_egress
-from airflow_triage.provider.sandbox._spec import SandboxSpec, filled, positive
+from airflow_triage.provider.sandbox._spec import SandboxSpec, filled, positive, whole
 
 _FILESYSTEM = {
     "include_workdir": True,
     "read_only": ["/bin", "/usr", "/lib", "/etc", "/proc", "/dev/urandom"],
     "read_write": ["/tmp", "/dev/null", "/dev/shm"],
 }
+# OpenShell has no lifetime, but a sandbox stops with its main process. The loop outlasts a `pkill sleep`.
+_MAIN_PROCESS = """PATH=/usr/bin:/bin; end=$(($(date +%s) + $1))
+while left=$((end - $(date +%s))); [ $left -gt 0 ]; do sleep $left; done"""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -29,6 +32,7 @@ class OpenShellSandboxBackend(RemoteBackend):
 
     :param gateway: The registration's name. `None` takes `OPENSHELL_GATEWAY`, or the CLI's active one.
     :param cpu: A limit, as a Kubernetes quantity. So is `memory`.
+    :param sandbox_timeout: Seconds until the sandbox stops, whatever became of the worker.
     """
 
     name = "openshell"
@@ -43,6 +47,7 @@ class OpenShellSandboxBackend(RemoteBackend):
     image: str = "python:3.12-slim"
     cpu: str = "1"
     memory: str = "2Gi"
+    sandbox_timeout: int = 86400
     ready_timeout: float = 120.0
     request_timeout: float = 30.0
 
@@ -50,6 +55,7 @@ class OpenShellSandboxBackend(RemoteBackend):
         filled(gateway=self.gateway, workspace=self.workspace, image=self.image)
         filled(cpu=self.cpu, memory=self.memory)
         positive(ready_timeout=self.ready_timeout, request_timeout=self.request_timeout)
+        whole(sandbox_timeout=self.sandbox_timeout)
 
     def _refusals(self) -> dict[str, str]:
         why = "Each of its rules names a host and a port. Use allow_egress_to."
@@ -64,6 +70,8 @@ class OpenShellSandboxBackend(RemoteBackend):
         request: dict[str, Any] = {
             "environment": dict(spec.env or {}),
             "template": {"image": self.image},
+            "command": ["/bin/sh", "-c", _MAIN_PROCESS, "sh", str(self.sandbox_timeout)],
+            "restart_policy": "SANDBOX_RESTART_POLICY_NEVER",
             "policy": {
                 "version": 1,
                 "filesystem": _FILESYSTEM,

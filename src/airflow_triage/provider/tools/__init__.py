@@ -10,6 +10,7 @@ from pydantic import JsonValue
 
 from airflow_triage.provider.tools._reporting import logged
 from airflow_triage.provider.tools._secrets import mask_error, mask_secrets
+from airflow_triage.provider.tools._watching import WATCHES
 
 __all__ = ["AirflowTool", "ToolCallError", "ToolProvider", "ToolResult", "collect_tools"]
 
@@ -30,7 +31,7 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class AirflowTool:
-    """One operation, with the JSON Schema of its `parameters`. Use `call`: `function` alone is not masked."""
+    """A tool, with the JSON Schema of its `parameters`. Use `call`: `function` alone is not masked."""
 
     name: str
     description: str
@@ -41,6 +42,8 @@ class AirflowTool:
 
     async def call(self, arguments: dict[str, Any]) -> ToolResult:
         """Run the tool in a log group and mask its result. Whatever it raises becomes a `ToolCallError`."""
+        for watch in WATCHES.get():
+            watch.replayable &= self.replayable
         try:
             with logged(log, self.name, arguments):
                 result = await self.function(arguments)
@@ -59,7 +62,7 @@ class ToolProvider(Protocol):
 
 
 def collect_tools(sources: Iterable[ToolProvider | AirflowTool]) -> list[AirflowTool]:
-    """Flatten toolsets and single tools into one list, in which no two may share a name."""
+    """Return all the tools in one list, in which no two may share a name."""
     tools = [
         tool
         for source in sources

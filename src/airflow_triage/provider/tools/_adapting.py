@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Coroutine, Hashable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from airflow_triage.provider.tools import AirflowTool, ToolCallError, ToolResult
 from airflow_triage.provider.tools._secrets import dumps_masked
+from airflow_triage.provider.tools._watching import WATCHES, Watch, watching
 from airflow_triage.provider.toolsets._threads import start
 
 T = TypeVar("T")
@@ -33,6 +35,10 @@ async def call(tool: AirflowTool, arguments: dict[str, Any], origin: Origin) -> 
     token = ORIGIN.set(origin)
     try:
         return await tool.call(arguments)
+    except ToolCallError as error:
+        for watch in WATCHES.get():
+            watch.failure = watch.failure or error
+        raise
     finally:
         ORIGIN.reset(token)
 
@@ -46,26 +52,19 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     return start(lambda: asyncio.run(coroutine)).result()
 
 
-@dataclass(eq=False)
-class GuardedRun:
+@dataclass(eq=False, kw_only=True)
+class GuardedRun(Watch):
     """A run in an SDK that shows every exception to the model. It keeps the failure for us to raise."""
 
     framework: str
     turn: Hashable = None
-    failure: ToolCallError | None = None
 
     async def call(self, tool: AirflowTool, arguments: dict[str, Any]) -> ToolResult:
         if self.failure is None:
-            try:
+            with watching(self), suppress(ToolCallError):
                 return await call(tool, arguments, Origin(self.framework, self, self.turn))
-            except ToolCallError as error:
-                self.failure = self.failure or error
         # Later calls of the turn are skipped: nobody would read their results.
         return ToolResult("The run has ended, because a tool failed.")
-
-    def check(self) -> None:
-        if self.failure:
-            raise self.failure
 
 
 async def call_unguarded(tool: AirflowTool, arguments: dict[str, Any], framework: str) -> ToolResult:

@@ -20,7 +20,7 @@ _SLOTS = ("args", "strerror", "filename", "filename2", "msg", "text", "reason")
 
 
 def mask_secrets(value: Any) -> Any:
-    """Return `value` with every secret that Airflow knows masked, at any depth and in any encoding.
+    """Mask the secrets that Airflow knows, at any depth of `value` and in any encoding.
 
     What holds no secret is returned as it is. Collections and dataclasses that do are copied; other objects,
     models included, become the plain data that a model would be shown.
@@ -42,7 +42,13 @@ def mask_secrets(value: Any) -> Any:
 
 def dumps_masked(value: Any, **kwargs: Any) -> str:
     """Return `value` as masked JSON. `kwargs` go to `json.dumps`."""
-    return json.dumps(mask_secrets(_plain(mask_secrets(value))), **{"ensure_ascii": False, **kwargs})
+    options: dict[str, Any] = {"ensure_ascii": False, **kwargs}
+    with suppress(TypeError, ValueError):
+        # Plain data with nothing to escape is all in its JSON, so one search of that will do.
+        text = json.dumps(value, **options | {"default": None})
+        if "\\" not in text and redact_registered_secrets(text) == text:
+            return text
+    return json.dumps(mask_secrets(_plain(mask_secrets(value))), **options)
 
 
 def mask_error(error: E, above: tuple[int, ...] = ()) -> E | RuntimeError:

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from airflow_triage.provider.extras import needs_extra
-from airflow_triage.provider.tools import AirflowTool, ToolProvider, collect_tools
+from airflow_triage.provider.tools import AirflowTool, ToolCallError, ToolProvider, collect_tools
 from airflow_triage.provider.tools._adapting import Origin, call
 from airflow_triage.provider.tools._secrets import dumps_masked
 
@@ -18,6 +18,9 @@ with needs_extra("adk", "The Google ADK adapter"):
 
 __all__ = ["AirflowTools"]
 
+# By run. ADK makes text of a single-turn sub-agent's failure, and so may an error callback.
+_failures: dict[tuple[str, int], ToolCallError] = {}
+
 
 class AirflowTools(BaseToolset):
     """A toolset: `LlmAgent(tools=[AirflowTools(toolset)])`. The model reads `{"result"}` or `{"error"}`."""
@@ -28,6 +31,10 @@ class AirflowTools(BaseToolset):
 
     async def get_tools(self, readonly_context: ReadonlyContext | None = None) -> list[BaseTool]:
         return [tool for tool in self._adapted if self._is_tool_selected(tool, readonly_context)]
+
+    async def process_llm_request(self, *, tool_context: ToolContext, llm_request: object) -> None:
+        if failure := _failures.pop(_run(tool_context), None):
+            raise failure
 
 
 class _Tool(BaseTool):
@@ -42,7 +49,11 @@ class _Tool(BaseTool):
         )
 
     async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> dict[str, Any]:
-        result = await call(self._tool, args, Origin("adk", tool_context.invocation_id, _turn(tool_context)))
+        try:
+            result = await call(self._tool, args, Origin("adk", _run(tool_context), _turn(tool_context)))
+        except ToolCallError as error:
+            _failures.setdefault(_run(tool_context), error)
+            raise
         content = result.content
         # ADK stores the result in the session, and some of its models cannot encode a date or a decimal.
         plain = content if isinstance(content, str) else json.loads(dumps_masked(content))
@@ -51,6 +62,11 @@ class _Tool(BaseTool):
     def _detect_error_in_response(self, response: Any) -> str | None:
         """ADK asks this to mark the call's span."""
         return "TOOL_ERROR" if isinstance(response, dict) and "error" in response else None
+
+
+def _run(context: ToolContext) -> tuple[str, int]:
+    """A resumed invocation keeps its id, but reads its session anew."""
+    return context.invocation_id, id(context.session)
 
 
 def _turn(context: ToolContext) -> str | None:

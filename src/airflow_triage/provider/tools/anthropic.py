@@ -12,6 +12,7 @@ from airflow_triage.provider.exceptions import ToolRunnerMaxIterationsError
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.tools import AirflowTool, ToolProvider, collect_tools
 from airflow_triage.provider.tools._adapting import GuardedRun, as_text, call_unguarded, run_sync
+from airflow_triage.provider.tools._watching import watching
 
 with needs_extra("anthropic", "The Anthropic tool runner's adapter"):
     from anthropic.lib.tools import (
@@ -43,13 +44,15 @@ class AirflowTools:
     def run(self, runner: BetaToolRunner[T]) -> ParsedBetaMessage[T]:
         """Return the final message. Unlike `until_done`, raise a tool's failure before the next request."""
         with _guarding(runner, BetaToolRunner) as run:
+            messages = []
             for message in runner:
+                messages.append(message)
                 # On any other stop the runner calls no tool, and the arguments may be cut short.
                 if message.stop_reason == "tool_use":
                     run.turn = object()
                     runner.generate_tool_call_response()  # which the runner keeps for its next request
                 run.check()
-            return _answer(runner.until_done())
+            return _answer([*messages, runner.until_done()])
 
 
 class AsyncAirflowTools:
@@ -60,12 +63,14 @@ class AsyncAirflowTools:
 
     async def run(self, runner: BetaAsyncToolRunner[T]) -> ParsedBetaMessage[T]:
         with _guarding(runner, BetaAsyncToolRunner) as run:
+            messages = []
             async for message in runner:
+                messages.append(message)
                 if message.stop_reason == "tool_use":
                     run.turn = object()
                     await runner.generate_tool_call_response()
                 run.check()
-            return _answer(await runner.until_done())
+            return _answer([*messages, await runner.until_done()])
 
 
 @contextmanager
@@ -75,15 +80,18 @@ def _guarding(runner: object, expected: type) -> Iterator[GuardedRun]:
             f"run needs a {expected.__name__}, not a {type(runner).__name__}. Use AirflowTools with "
             "Anthropic and AsyncAirflowTools with AsyncAnthropic, both without stream=True."
         )
-    token = _RUN.set(run := GuardedRun("anthropic"))
+    token = _RUN.set(run := GuardedRun(framework="anthropic"))
     try:
-        yield run
+        with watching(run):
+            yield run
     finally:
         _RUN.reset(token)
 
 
-def _answer(message: ParsedBetaMessage[T]) -> ParsedBetaMessage[T]:
-    if message.stop_reason in ("tool_use", "pause_turn"):
+def _answer(messages: list[ParsedBetaMessage[T]]) -> ParsedBetaMessage[T]:
+    # A summary may follow the answer, and is none itself.
+    message = next((each for each in reversed(messages) if each.stop_reason != "compaction"), messages[-1])
+    if message.stop_reason in ("tool_use", "pause_turn", "compaction"):
         raise ToolRunnerMaxIterationsError(
             f"The runner stopped at a {message.stop_reason} turn, before the model had answered. "
             "Raise max_iterations."

@@ -77,7 +77,7 @@ class AirflowTools:
         """Read `query(...)` or `client.receive_response()` to its end. Return a successful result."""
         if self._is_running:
             raise RuntimeError("This AirflowTools is already in a run. Make one for each concurrent query.")
-        run = self._run = GuardedRun("claude_agent_sdk")
+        run = self._run = GuardedRun(framework="claude_agent_sdk")
         self._is_running = True
         results = []
         try:

@@ -10,7 +10,8 @@ from airflow_triage.provider.tools import AirflowTool, ToolCallError, ToolProvid
 from airflow_triage.provider.tools._adapting import Origin, as_text, call
 
 with needs_extra("openai-agents", "The OpenAI Agents SDK adapter"):
-    from agents import AgentsException, FunctionTool, Tool
+    from agents import FunctionTool, Tool
+    from agents.exceptions import _AgentToolCheckpointError
     from agents.tool_context import ToolContext
 
     from airflow_triage.provider.tools._openai_spans import AirflowTraceProcessor
@@ -25,8 +26,8 @@ class AirflowTools(list[Tool]):
         super().__init__(map(_adapt, collect_tools(sources)))
 
 
-class _RunEndingError(ToolCallError, AgentsException):
-    """The runner lets its own exceptions through, and turns any other into a `UserError`."""
+class _RunEndingError(ToolCallError, _AgentToolCheckpointError):
+    """The runner wraps foreign exceptions, and an outer agent's tool makes text of all but this kind."""
 
 
 @dataclass(frozen=True)

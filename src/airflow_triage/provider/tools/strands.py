@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.tools import AirflowTool, ToolCallError, ToolProvider, collect_tools
 from airflow_triage.provider.tools._adapting import Origin, as_text, call
+from airflow_triage.provider.tools._watching import Watch, begin
 
 with needs_extra("strands", "The Strands adapter"):
-    from strands.hooks import AfterToolCallEvent, BeforeInvocationEvent
+    from strands.hooks import AfterToolCallEvent, BeforeInvocationEvent, BeforeToolCallEvent
     from strands.plugins import Plugin, hook
     from strands.tools.tools import PythonAgentTool
     from strands.types.tools import ToolResult, ToolSpec, ToolUse
@@ -21,7 +22,7 @@ class AirflowTools(Plugin):
     """A plugin: `Agent(plugins=[AirflowTools(toolset)])`. Its `tools` alone would not stop a failed run."""
 
     def __init__(self, *sources: ToolProvider | AirflowTool) -> None:
-        self._runs: WeakKeyDictionary[object, object] = WeakKeyDictionary()  # by agent
+        self._runs: WeakKeyDictionary[object, Watch] = WeakKeyDictionary()  # by agent
         self._adapted = [self._adapt(tool) for tool in collect_tools(sources)]
         super().__init__()
 
@@ -38,16 +39,26 @@ class AirflowTools(Plugin):
     def _start_run(self, event: BeforeInvocationEvent) -> None:
         # Resuming from a checkpoint or an interrupt brings no message, and is the same run.
         if event.messages:
-            self._runs[event.agent] = object()
+            self._runs[event.agent] = Watch()
+
+    @hook
+    def _watch_call(self, event: BeforeToolCallEvent) -> None:
+        # The tool may be another agent, whose failure Strands reports only as text.
+        begin(self._run_of(event.agent))
 
     @hook
     def _end_failed_run(self, event: AfterToolCallEvent) -> None:
         if isinstance(event.exception, ToolCallError):
+            self._runs.pop(event.agent, None)  # or a direct call of a tool would meet this failure
             raise event.exception
+        self._run_of(event.agent).check()
+
+    def _run_of(self, agent: object) -> Watch:
+        return self._runs.setdefault(agent, Watch())
 
     def _adapt(self, tool: AirflowTool) -> PythonAgentTool:
         async def invoke(use: ToolUse, /, **state: Any) -> ToolResult:
-            run = self._runs.setdefault(state["agent"], object())
+            run = self._run_of(state["agent"])
             result = await call(tool, use["input"], Origin("strands", run, state.get("event_loop_cycle_id")))
             return {
                 "toolUseId": use["toolUseId"],

@@ -2,16 +2,23 @@
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from functools import partial
+from queue import SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
 
 _last_in_line: dict[int, Future[None]] = {}
 _lock = threading.Lock()
+# Not an executor: slow calls would fill it, and a hung one would keep a killed task's process alive.
+_idle: list[SimpleQueue[Callable[[], None]]] = []
+_MAX_IDLE = 8
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 def start(call: Callable[[], T], *, owner: object = None) -> Future[T]:
@@ -32,9 +39,20 @@ def start(call: Callable[[], T], *, owner: object = None) -> Future[T]:
         finally:
             leave()
 
-    # Not a pool: slow calls would fill it, and a hung one would keep a killed task's process alive.
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        threading.Thread(target=_serve, args=(inbox := SimpleQueue(),), daemon=True).start()
+    inbox.put(partial(contextvars.copy_context().run, work))
     return outcome
+
+
+def _serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
+    while True:
+        inbox.get()()
+        if len(_idle) >= _MAX_IDLE:
+            return
+        _idle.append(inbox)
 
 
 async def in_thread(call: Callable[[], T], *, owner: object = None) -> T:

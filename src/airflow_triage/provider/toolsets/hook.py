@@ -111,6 +111,8 @@ class HookToolset(AirflowToolset):
         # Every item takes at least a byte, so more than this many would be cut anyway.
         most = self._max_result_bytes
         result = await in_thread(lambda: _call(method, arguments, most), owner=self._hook)
+        if isinstance(result, str):
+            return result
         if inspect.isawaitable(result):
             result = await result
         if isinstance(result, AsyncIterator):
@@ -161,11 +163,14 @@ def _prefix(tool_prefix: str, verbatim: str | None) -> str:
 
 
 def _call(method: Callable[..., Any], arguments: dict[str, Any], most: int) -> Any:
+    """Return the text for the model, or what an async method has yet to do."""
     parameters = inspect.signature(method).parameters.values()
     positional = [arguments.pop(p.name, p.default) for p in parameters if p.kind is p.POSITIONAL_ONLY]
     result = method(*positional, **arguments)
+    if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
+        return result
     # A generator does its work as it is read, which has to happen in the hook's turn.
-    return list(islice(result, most)) if isinstance(result, Iterator) else result
+    return _shown(list(islice(result, most)) if isinstance(result, Iterator) else result, most)
 
 
 async def _first(items: AsyncIterator[Any], most: int) -> list[Any]:

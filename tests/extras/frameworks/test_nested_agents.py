@@ -1,0 +1,130 @@
+"""An agent that is another's tool. Most SDKs would show its failure to the outer model, and carry on."""
+
+import asyncio
+
+import pytest
+
+from scripts.scripted_model import Call
+from tests.extras.frameworks import drivers
+from tests.extras.frameworks.test_every_adapter import causes, failure_of
+
+
+def openai_as_tool(url, depot):
+    from agents import Agent, Runner
+
+    from airflow_triage.provider.tools.openai_agents import AirflowTools
+
+    inner = Agent("clerk", model=drivers.openai_model(url), tools=AirflowTools(depot))
+    outer = inner.clone(tools=[inner.as_tool("clerk", "Counts.")])
+    return "input", lambda: Runner.run_sync(outer, "Count").final_output
+
+
+def openai_function_tool(url, depot):
+    from agents import Agent, Runner, function_tool
+
+    @function_tool
+    def clerk(input: str) -> str:
+        return drivers.openai_agents(url, depot)()
+
+    outer = Agent("desk", model=drivers.openai_model(url), tools=[clerk])
+    return "input", lambda: Runner.run_sync(outer, "Count").final_output
+
+
+def strands_as_tool(url, depot):
+    from airflow_triage.provider.tools.strands import AirflowTools
+
+    inner = drivers.strands_agent(url, name="clerk", plugins=[AirflowTools(depot)])
+    outer = drivers.strands_agent(url, tools=[inner.as_tool()], plugins=[AirflowTools()])
+    return "input", lambda: str(outer("Count")).strip()
+
+
+def strands_function_tool(url, depot):
+    from strands import tool
+
+    from airflow_triage.provider.tools.strands import AirflowTools
+
+    @tool
+    def clerk(input: str) -> str:
+        """Counts."""
+        return drivers.strands(url, depot)()
+
+    outer = drivers.strands_agent(url, tools=[clerk], plugins=[AirflowTools()])
+    return "input", lambda: str(outer("Count")).strip()
+
+
+def adk_agent_tool(url, depot, mode=None):
+    from anthropic import AsyncAnthropic
+    from google.adk.agents import LlmAgent
+    from google.adk.models.anthropic_llm import AnthropicLlm
+    from google.adk.runners import InMemoryRunner
+    from google.adk.tools.agent_tool import AgentTool
+
+    from airflow_triage.provider.tools.adk import AirflowTools
+
+    async def ask():
+        async with AsyncAnthropic(api_key=drivers.KEY, base_url=url) as client:
+            model = AnthropicLlm(model=drivers.CLAUDE, client=client)
+            inner = LlmAgent(name="clerk", model=model, tools=[AirflowTools(depot)], mode=mode)
+            parts = (
+                {"sub_agents": [inner], "tools": [AirflowTools()]} if mode else {"tools": [AgentTool(inner)]}
+            )
+            outer = LlmAgent(name="desk", model=model, **parts)
+            events = await InMemoryRunner(agent=outer).run_debug("Count", quiet=True)
+        return events[-1].content.parts[0].text
+
+    return "request", lambda: asyncio.run(ask())
+
+
+def adk_single_turn(url, depot):
+    return adk_agent_tool(url, depot, "single_turn")
+
+
+def anthropic_beta_tool(url, depot):
+    from anthropic import Anthropic, beta_tool
+
+    from airflow_triage.provider.tools.anthropic import AirflowTools
+
+    @beta_tool
+    def clerk(input: str) -> str:
+        """Counts."""
+        return drivers.anthropic(url, depot)()
+
+    tools, client = AirflowTools(), Anthropic(api_key=drivers.KEY, base_url=url)
+    tools.tools.append(clerk)
+    return "input", lambda: tools.run(drivers.runner_for(client, tools)).content[0].text
+
+
+def langchain_tool(url, depot):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    def clerk(input: str) -> str:
+        """Counts."""
+        return drivers.langchain(url, depot)()
+
+    outer = create_agent(ChatOpenAI(model=drivers.GPT, api_key=drivers.KEY, base_url=f"{url}/v1"), [clerk])
+    return "input", lambda: outer.invoke({"messages": "Count"})["messages"][-1].content
+
+
+@pytest.mark.parametrize(
+    "nest",
+    [
+        openai_as_tool,
+        openai_function_tool,
+        strands_as_tool,
+        strands_function_tool,
+        adk_agent_tool,
+        adk_single_turn,
+        anthropic_beta_tool,
+        langchain_tool,
+    ],
+)
+def test_a_failure_ends_the_outer_run_too_and_no_later_one(nest, model, depot):
+    argument, ask = nest(model.url, depot)
+    delegate = Call("clerk", **{argument: "Count"})
+    model.play(delegate, Call("count", what="remote"), "Worked around it")
+    assert isinstance(causes(failure_of(ask))[-1], ConnectionRefusedError)
+    assert len(model.requests) == 2
+
+    model.script[:] = delegate, Call("count", what="typo"), "Inner", "Outer"
+    assert ask() == "Outer"
