@@ -7,6 +7,8 @@ import shutil
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
+from inspect import getmodulename
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -24,7 +26,10 @@ class Profile(Struct, frozen=True):
 @cache
 def profile() -> Profile:
     providers = {entry.dist.name: entry.dist.version for entry in provider_entries() if entry.dist}
-    names = metadata.packages_distributions()
+    # `packages_distributions` reads every distribution's list of files, which is slow.
+    folders = {Path(str(each.locate_file(""))) for each in metadata.distributions()}
+    files = [file for folder in folders if folder.is_dir() for file in folder.iterdir()]
+    names = {file.name if file.is_dir() else getmodulename(file) or "" for file in files}
     linters = {"ruff": ruff_program(), "shellcheck": shellcheck_program(), "sqlglot": has_sqlglot()}
     return Profile(
         airflow=metadata.version("apache-airflow-core"),

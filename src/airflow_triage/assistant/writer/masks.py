@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from airflow_triage.redaction import MASK, redact
 
@@ -14,7 +15,7 @@ UNKNOWN = "UNKNOWN_MASKED_VALUE"
 
 _STARS = re.compile(r"\*{3,}")
 _STARS_AND_BREAKS = re.compile(r"\*{3,}(\n*)")
-_NAME_BEFORE = re.compile(r"\w+\W*$")
+_NAME_BEFORE = re.compile(r"(\w+)(\W*)$")
 _CONTEXT_LINES, _CONTEXT_CHARACTERS = 6, 200
 
 
@@ -34,9 +35,18 @@ class Masked:
     values: tuple[str | None, ...]
     """What each run of asterisks stands for, which may be itself. ``None`` where that is not known."""
 
-    @property
-    def hidden(self) -> list[str]:
-        return [value for value in self.values if value and not _STARS.fullmatch(value)]
+    @cached_property
+    def hidden(self) -> str:
+        """All the hidden values, in lower case."""
+        return "\n".join(value for value in self.values if value and not _STARS.fullmatch(value)).lower()
+
+    @cached_property
+    def _hidden_words(self) -> set[str]:
+        return set(re.findall(r"\w+", self.hidden)) - set(re.findall(r"\w+", self.text.lower()))
+
+    @cached_property
+    def _masked_lines(self) -> set[int]:
+        return {number for number, line in enumerate(self.text.split("\n"), 1) if MASK in line}
 
     def rewritten(self, text: str) -> Masked:
         """Another text, in which each mask that is recognisably one of these has its value."""
@@ -71,16 +81,12 @@ class Masked:
 
     def scrubbed(self, message: str, line: int | None) -> str:
         """A message about the restored text, without any word of a hidden value."""
-        if not self.hidden:
-            return redact(message)
-        values = "\n".join(self.hidden).lower()
-        words = set(re.findall(r"\w+", values)) - set(re.findall(r"\w+", self.text.lower()))
-        # A parser may quote a piece of a word, but only of the line that it is reading.
-        is_near = bool(line) and MASK in "".join(self.text.split("\n")[max(0, (line or 0) - 1) : line])
 
         def word_or_mask(match: re.Match[str]) -> str:
             word = match[0].lower()
-            return MASK if word in words or (is_near and len(word) > 3 and word in values) else match[0]
+            # A parser may quote a piece of a word, but only of the line that it is reading.
+            is_piece = line in self._masked_lines and len(word) > 3 and word in self.hidden
+            return MASK if is_piece or word in self._hidden_words else match[0]
 
         return redact(re.sub(r"\w+", word_or_mask, message))
 
@@ -112,9 +118,15 @@ def _sites(text: str) -> list[_Site]:
         for match in _STARS.finditer(line):
             left = "".join(line[max(0, match.start() - _CONTEXT_CHARACTERS) : match.start()].split())
             right = "".join(line[match.start() : match.end() + _CONTEXT_CHARACTERS].split())
-            name = _NAME_BEFORE.search(line[max(0, match.start() - 80) : match.start()])
-            sites.append(_Site("".join(name[0].split()) if name else "", (left, right), above, below))
+            name = _name_before(line[max(0, match.start() - 80) : match.start()])
+            sites.append(_Site(name, (left, right), above, below))
     return sites
+
+
+def _name_before(text: str) -> str:
+    """The nearest word, the masks since it, and the opening quote if there is one."""
+    found = _NAME_BEFORE.search(text)
+    return found[1] + MASK * found[2].count(MASK) + '"' * text.endswith('"') if found else ""
 
 
 def _carried(old: list[tuple[_Site, str | None]], new: list[_Site]) -> list[str | None]:

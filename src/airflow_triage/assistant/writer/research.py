@@ -43,6 +43,6 @@ def docstrings(text: str, preferred: str | None, *, hooks: bool, operators: bool
     passages = (
         f"{path}\n{known[1].doc[:_DOCSTRING_CHARACTERS]}"
         for path in dict.fromkeys([*filter(None, [preferred]), *found])
-        if (known := find_class(path)) and known[1].doc
+        if (known := find_class(path)) and known[1].doc and (path.endswith("Hook") or signature(path))
     )
     return "\n\n".join(islice(passages, _DOCSTRINGS))

@@ -16,21 +16,22 @@ _ELSEWHERE_OPERATORS = ("VirtualenvOperator", "ExternalPythonOperator")
 
 
 def imports(tree: ast.Module) -> list[Issue]:
+    nodes = [*ast.walk(tree)]
     elsewhere = {
         dotted(keyword.value)
-        for node in ast.walk(tree)
+        for node in nodes
         if isinstance(node, ast.Call) and dotted(node.func).endswith(_ELSEWHERE_OPERATORS)
         for keyword in node.keywords
         if keyword.arg == "python_callable"
     }
     skipped = {
         inner
-        for node in ast.walk(tree)
+        for node in nodes
         if isinstance(node, Function) and (node.name in elsewhere or _has_own_environment(node))
         for inner in ast.walk(node)
     }
     found: dict[str, Issue] = {}
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom) and node not in skipped:
             for issue in _issues(node):
                 found.setdefault(issue.message, issue)

@@ -13,7 +13,7 @@ from airflow_triage.redaction import _find
 from airflow_triage.redaction._assignments import assigned_secrets
 from airflow_triage.redaction._encodings import Span, layers, registered_secrets
 from airflow_triage.redaction._rules import CREDENTIALS
-from airflow_triage.redaction._words import is_generated, sensitivity
+from airflow_triage.redaction._words import is_generated
 
 Language = Literal["python", "bash", "sql"]
 
@@ -31,16 +31,21 @@ _LITERALS = {
 _COMPUTED = re.compile(
     r"""^[\s\\'"]*(?:\$[\w{(@]|`|\{|<|%[s(]|:\w+$|\?$|$)|\$[{(]|\{[{%]|\{[A-Za-z_][^{}]*\}|^['"]\s*[+%,)]"""
 )
-_NAME = re.compile(r"[A-Za-z]+(?:[_./-][A-Za-z]+)*")
+_AFTER_PASSWORD = re.compile(r"(?i)(?:pass(?:word|wd|phrase)?|pwd?)(?:: ?str)?\W*$")
+_AFTER_TOKEN = re.compile(r"(?i)(?:token|secret|bearer|(?:api|access|secret|private).?key)(?:: ?str)?\W*$")
+_WORDS = re.compile(r"[A-Za-z]+(?:[_./ -][A-Za-z]+)+")
+_PATH_OR_PHRASE = re.compile(r"[\s/]|\.[a-z]{2,7}$")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token)\s*")
 _ADVICE = "Read it from an Airflow connection or variable."
 
 
 def leaks(code: str, language: Language, existing: str) -> list[Issue]:
     found: dict[int, Issue] = {}
+    held = {existing[start:end] for start, end in _credentials(existing, language)}
+    line, at = 1, 0
     for start, end in sorted(_credentials(code, language)):
-        line = code.count("\n", 0, start) + 1
-        if code[start:end] not in existing:
+        line, at = line + code.count("\n", at, start), start
+        if code[start:end] not in held:
             found[line] = error("leaks", f"A credential is written into the code. {_ADVICE}", line)
         else:
             found.setdefault(
@@ -61,27 +66,27 @@ def _credentials(code: str, language: Language) -> Iterator[Span]:
                 continue
             # A value that starts at a closing quote is joined on by the code.
             value = code[start : min(end, literal.end() - (language != "bash" and not literal["prose"]))]
-            if not value.strip("*") or _COMPUTED.search(value) or _is_in_template(code, start):
+            if not value.strip("*") or _COMPUTED.search(value) or _is_in_template(code, start, literal):
                 continue
-            if not is_named or _is_value(value, bool(literal["prose"])):
+            if not is_named or _is_value(value, code[max(0, start - 60) : start], bool(literal["prose"])):
                 yield start, end
 
 
-def _is_in_template(code: str, at: int) -> bool:
-    before = code[max(0, at - 200) : at]
-    return (
-        before.rfind("{{") > before.rfind("}}")
-        and code[at - 1] not in "'\""
-        and "\n" not in before[before.rfind("{{") :]
-    )
+def _is_in_template(code: str, at: int, literal: re.Match[str]) -> bool:
+    """Inside the braces of Jinja or of an f-string, and not in a string there."""
+    before = code[max(literal.start(), at - 200) : at]
+    opening = "{" if "f" in code[max(0, literal.start() - 2) : literal.start()].lower() else "{{"
+    return before.rfind(opening) > before.rfind("}") and not before.endswith(("'", '"'))
 
 
-def _is_value(value: str, is_prose: bool) -> bool:
-    """Tell a credential from the name of one, and from a sentence about one."""
-    if is_prose:
-        return any(map(str.isdigit, value)) and not any(map(str.isspace, value))
-    is_name = _NAME.fullmatch(value) and not value.isalpha() and not is_generated(value)
-    return not (
-        _SCHEME.fullmatch(value)
-        or (is_name and (sensitivity(value) or re.search(r"(?i)conn|default|/", value)))
-    )
+def _is_value(value: str, before: str, is_prose: bool) -> bool:
+    """Tell a credential from the name of one, a path, and a sentence."""
+    if _SCHEME.fullmatch(value):
+        return False
+    if not is_prose and _AFTER_PASSWORD.search(before):
+        return True
+    if is_generated(value):
+        return True
+    if not is_prose and _AFTER_TOKEN.search(before):
+        return not _WORDS.fullmatch(value)
+    return any(map(str.isdigit, value)) and not _PATH_OR_PHRASE.search(value)

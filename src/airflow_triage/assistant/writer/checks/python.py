@@ -63,7 +63,10 @@ def rendered(code: str, request: WriteRequest, seconds: float) -> Report:
 def _module(code: str, seconds: float, more: Callable[[ast.Module], Report]) -> Report:
     if isinstance(tree := _parsed(code), Issue):
         return {"syntax": [tree]}
-    return {"syntax": [], **ruff(code, seconds), "imports": imports(tree)} | more(tree)
+    try:
+        return {"syntax": [], **ruff(code, seconds), "imports": imports(tree)} | more(tree)
+    except RecursionError:
+        return {"syntax": [error("syntax", "The code is nested too deeply to be checked.")]}
 
 
 def _parsed(code: str) -> ast.Module | Issue:

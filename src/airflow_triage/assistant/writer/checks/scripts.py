@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from msgspec.structs import replace
 
 from airflow_triage.assistant.writer import environment
-from airflow_triage.assistant.writer.checks import UNFINISHED, Report, error, warning
+from airflow_triage.assistant.writer.checks import Report, error, warning
 from airflow_triage.assistant.writer.checks.linters import shellcheck
-from airflow_triage.assistant.writer.checks.templates import PLACEHOLDER, readings, template_issues
+from airflow_triage.assistant.writer.checks.templates import PLACEHOLDER, Reading, readings, template_issues
 from airflow_triage.assistant.writer.checks.where import tokens, unbounded_writes
 from airflow_triage.assistant.writer.requests import WriteRequest
 from airflow_triage.assistant.writer.results import Issue
@@ -21,49 +23,51 @@ _STATEMENT = re.compile(
 )
 # On a line of its own or after a finished value, a template most likely stands for a clause.
 _CLAUSE = re.compile(rf"(?m)^[ \t]*{PLACEHOLDER}[ \t]*$|(?<=[\d')]) +{PLACEHOLDER}\b")
-# These say that a variable is not expanded, is split, or is unused or unset, which may hang on Jinja.
-_TEMPLATE_ARTEFACTS = ("SC2016", "SC2086")
+# What is said of quoting or of a constant does not hold where Jinja puts a value.
+_TEMPLATE_ARTEFACTS = tuple(f"SC{code}" for code in (2016, 2041, 2043, 2050, 2086, 2157, 2170, 2193, 2194))
+# What is unused, unset or unreachable in one reading may not be so in another.
 _ACROSS_BRANCHES = ("SC2034", "SC2154", "SC2317")
 
 
 def bash(code: str, request: WriteRequest, seconds: float) -> Report:
-    report, deadline = _jinja(code), time.monotonic() + seconds
-    if not re.search(r"(?m)^\s*[^#\s]", code):
-        return report | {"syntax": [error("syntax", "The script has no command.")]}
+    if not re.search(r"(?m)^[ \t]*[^#\s]", code):
+        return {"syntax": [error("syntax", "The script has no command.")]}
     found = []
-    for script in readings(code, f"${{{PLACEHOLDER}}}"):
-        linted = shellcheck(script, round(max(deadline - time.monotonic(), 0), 1) or 0.001)
-        if UNFINISHED in linted or not linted:
-            return report | linted
-        templated = {number for number, line in enumerate(script.split("\n"), 1) if PLACEHOLDER in line}
-        found.append(
-            [
-                issue
-                for issue in linted["shellcheck"]
-                if not (issue.line in templated and issue.message.startswith(_TEMPLATE_ARTEFACTS))
-            ]
-        )
+    for reading in readings(code, f"${{{PLACEHOLDER}}}"):
+        linted = shellcheck(reading.text, seconds)
+        if "shellcheck" not in linted:
+            return _jinja(code) | linted
+        templated = {number for number, line in enumerate(reading.text.split("\n"), 1) if PLACEHOLDER in line}
+        real = [
+            issue
+            for issue in linted["shellcheck"]
+            if not (issue.line in templated and issue.message.startswith(_TEMPLATE_ARTEFACTS))
+        ]
+        found.append(_in_source(real, reading))
     issues = [
         issue
         for issue in dict.fromkeys(issue for each in found for issue in each)
         if not issue.message.startswith(_ACROSS_BRANCHES) or all(issue in each for each in found)
     ]
-    return report | {"shellcheck": issues}
+    return _jinja(code) | {"shellcheck": issues}
 
 
 def sql(code: str, request: WriteRequest, seconds: float) -> Report:
     dialect = (request.dialect or "").lower()
     name, check = ("sqlglot", _parse) if environment.has_sqlglot() else ("sql_structure", _structure)
-    texts = dict.fromkeys(text for each in readings(code) for text in (each, _CLAUSE.sub("", each)))
+    verdicts = (
+        _in_source(check(text, dialect), reading)
+        for reading in readings(code)
+        for text in dict.fromkeys([reading.text, _CLAUSE.sub("", reading.text)])
+    )
+    first = next(verdicts)
     # Not every combination of branches can happen, so one reading that parses is enough.
-    first = None
-    for text in texts:
-        issues = [*check(text, dialect)]
-        first = issues if first is None else first
-        if all(issue.severity == "warning" for issue in issues):
-            first = issues
-            break
-    return _jinja(code) | {name: first or [], "where": unbounded_writes(code, dialect)}
+    passed = (each for each in chain([first], verdicts) if all(issue.severity == "warning" for issue in each))
+    return _jinja(code) | {name: next(passed, first), "where": unbounded_writes(code, dialect)}
+
+
+def _in_source(issues: Iterable[Issue], reading: Reading) -> list[Issue]:
+    return [replace(issue, line=reading.source_line(issue.line)) for issue in issues]
 
 
 def _jinja(code: str) -> Report:

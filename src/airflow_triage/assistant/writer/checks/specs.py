@@ -6,6 +6,7 @@ import graphlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import pendulum
@@ -19,6 +20,7 @@ from airflow_triage.assistant.writer.checks.operators import missing_parameters,
 from airflow_triage.assistant.writer.checks.where import unbounded_writes
 from airflow_triage.assistant.writer.installed.catalog import paths_of, relevant
 from airflow_triage.assistant.writer.installed.outlines import Parameter
+from airflow_triage.assistant.writer.installed.signatures import signature
 from airflow_triage.assistant.writer.rendering import Operator, is_name, shared_parameters
 from airflow_triage.assistant.writer.values import fits
 
@@ -35,7 +37,7 @@ _MAX_TAG = 100
 def no_operator(name: str) -> str:
     if len(paths := paths_of(name)) > 1:
         return f"{name} may mean {' or '.join(paths)}. Give the import path."
-    close = [entry.path for entry in relevant(name.rpartition(".")[2]) if not entry.is_hook][:3]
+    close = [*islice(filter(signature, (entry.path for entry in relevant(name.rpartition(".")[2]))), 3)]
     return f"{name} is not an installed operator." + f" The closest are {', '.join(close)}." * bool(close)
 
 

@@ -2,37 +2,44 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import jinja2
+from jinja2 import nodes
 
 from airflow_triage.assistant.writer.checks import error, warning
 from airflow_triage.assistant.writer.results import Issue
 
 PLACEHOLDER = "TEMPLATED"
 
-_TAG = re.compile(
-    r"""\{%[-+]?\s*raw\s*[-+]?%\}(?P<raw>.*?)\{%[-+]?\s*endraw\s*[-+]?%\}
-    | \{\#.*?\#\}
-    | (?P<value>\{\{(?:'[^']*'|"[^"]*"|[^'"])*?\}\}(?!\}))
-    | \{%[-+]?\s*(?P<word>\w+)(?P<rest>.*?)%\}""",
-    re.DOTALL | re.VERBOSE,
-)
-_OPENERS = ("if", "for", "macro", "call")
+_JINJA = jinja2.Environment(extensions=["jinja2.ext.do"], keep_trailing_newline=True)
+_MAX_BLOCKS = 100
+_OPENERS = ("if", "for", "macro", "call", "set")
 _Branch = tuple[int, int]
 """The number of a block, and that of one of its branches."""
 
 
 @dataclass(frozen=True)
+class Reading:
+    text: str
+    lines: tuple[int, ...]
+
+    def source_line(self, line: int | None) -> int | None:
+        """The line of the template that a line of the text came from."""
+        return self.lines[min(line, len(self.lines)) - 1] if line else None
+
+
+@dataclass(frozen=True)
 class _Piece:
     text: str
-    path: tuple[_Branch, ...]
+    line: int
+    path: tuple[_Branch, ...] = ()
 
 
 def template_issues(code: str) -> list[Issue]:
     try:
-        jinja2.Environment(extensions=["jinja2.ext.do"]).parse(code)
+        blocks = [*_JINJA.parse(code).find_all((nodes.If, nodes.For))]
     except jinja2.TemplateSyntaxError as fault:
         # A script without any template, such as one with `${#items[@]}`, may not be meant for Jinja.
         issue = error if "{{" in code or "{%" in code else warning
@@ -40,50 +47,61 @@ def template_issues(code: str) -> list[Issue]:
         return [issue("jinja", f"Airflow cannot render this: {fault.message} {advice}", fault.lineno)]
     except RecursionError:
         return [error("jinja", "The template is nested too deeply.")]
-    return []
+    too_many = error("jinja", f"A template with over {_MAX_BLOCKS} conditions and loops cannot be checked.")
+    return [too_many] * (len(blocks) > _MAX_BLOCKS)
 
 
-def readings(code: str, value: str = PLACEHOLDER) -> list[str]:
-    """Texts that the template may render to, with its line numbers. Every branch is in at least one.
+def readings(code: str, value: str = PLACEHOLDER) -> list[Reading]:
+    """Texts that the template may render to. Every branch is in at least one.
 
     The first takes the first branch of each block. The others take as few as they can, which is what
     shows a clause to be optional.
     """
     if template_issues(code):
-        return [code]
+        return [_joined([_Piece(code, 1)])]
     pieces, last = _pieces(code, value)
     paths = dict.fromkeys(piece.path for piece in pieces)
     choices = [dict.fromkeys(last, 0), last, *(last | dict(path) for path in paths)]
-    return [*dict.fromkeys(_reading(pieces, choice) for choice in choices)]
-
-
-def _reading(pieces: list[_Piece], choice: dict[int, int]) -> str:
-    return "".join(
-        piece.text if all(choice[block] == branch for block, branch in piece.path) else _breaks(piece.text)
-        for piece in pieces
+    taken = (
+        [piece for piece in pieces if all(choice[block] == branch for block, branch in piece.path)]
+        for choice in choices
     )
+    return [*dict.fromkeys(map(_joined, taken))]
+
+
+def _joined(pieces: Iterable[_Piece]) -> Reading:
+    texts, lines, is_blank = [], [1], True
+    for piece in pieces:
+        first, *rest = piece.text.split("\n")
+        if is_blank:
+            lines[-1] = piece.line
+        lines += range(piece.line + 1, piece.line + 1 + len(rest))
+        is_blank = not rest[-1].strip() if rest else is_blank and not first.strip()
+        texts.append(piece.text)
+    return Reading("".join(texts), tuple(lines))
 
 
 def _pieces(code: str, value: str) -> tuple[list[_Piece], dict[int, int]]:
     """Also, for each block, its `else` branch, or -1 if it has none."""
-    pieces, at = [], 0
+    pieces = []
+    tag: list[str] = []
     path: list[_Branch] = []
     last: dict[int, int] = {}
-    for tag in _TAG.finditer(code):
-        shown = tag["raw"] or (value if tag["value"] else "")
-        breaks = "\n" * (tag[0].count("\n") - shown.count("\n"))
-        pieces.append(_Piece(code[at : tag.start()] + shown + breaks, tuple(path)))
-        at, word = tag.end(), tag["word"] or ""
-        if word in _OPENERS or (word == "set" and "=" not in tag["rest"]):
+    for line, kind, text in _JINJA.lex(code):
+        if kind in ("data", "variable_begin"):
+            pieces.append(_Piece(text if kind == "data" else value, line, tuple(path)))
+        elif kind == "block_begin":
+            tag = []
+        elif kind in ("name", "operator"):
+            tag.append(text)
+        elif kind != "block_end" or (tag[0] == "set" and "=" in tag):
+            continue
+        elif tag[0] in _OPENERS:
             path.append((len(last), 0))
             last[len(last)] = -1
-        elif path and word in ("elif", "else"):
+        elif tag[0] in ("elif", "else"):
             block, branch = path[-1] = path[-1][0], path[-1][1] + 1
-            last[block] = branch if word == "else" else -1
-        elif path and word.removeprefix("end") in (*_OPENERS, "set") and word.startswith("end"):
+            last[block] = branch if tag[0] == "else" else -1
+        elif tag[0].removeprefix("end") in _OPENERS:
             path.pop()
-    return [*pieces, _Piece(code[at:], tuple(path))], last
-
-
-def _breaks(text: str) -> str:
-    return "\n" * text.count("\n")
+    return pieces, last

@@ -17,7 +17,7 @@ _BACKSLASH_ESCAPES = re.compile(
 _LINE_COMMENTS = {"mysql": "--|#", "mariadb": "--|#", "bigquery": "--|#", "snowflake": "--|//"}
 _BRACKETS = ("tsql", "mssql", "sqlite")
 # After or before these, the word names a privilege, an event, a lock, a column or a branch of an upsert.
-_NOT_AFTER = re.compile("FOR|ON|KEY|BEFORE|AFTER|OF|OR|GRANT|REVOKE|DENY|SELECT|[,.]")
+_NOT_AFTER = re.compile("FOR|ON|KEY|BEFORE|AFTER|OF|OR|GRANT|REVOKE|DENY|SELECT|,")
 _NOT_BEFORE = frozenset({"SET", "ON", "STATISTICS", "ROWS", "AS", ",", "(", ")", ".", "=", ";", ""})
 _ENDS = frozenset({";", "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE"})
 
@@ -51,10 +51,13 @@ def tokens(sql: str, dialect: str) -> list[Token]:
 
 
 def unbounded_writes(code: str, dialect: str) -> list[Issue]:
-    found = dict.fromkeys(token for sql in readings(code) for token in _unbounded(sql, dialect))
+    found = dict.fromkeys(
+        (token.text, reading.source_line(token.line))
+        for reading in readings(code)
+        for token in _unbounded(reading.text, dialect)
+    )
     return [
-        error("where", f"{each.text} without WHERE changes every row. Add a WHERE.", each.line)
-        for each in found
+        error("where", f"{word} without WHERE changes every row. Add a WHERE.", line) for word, line in found
     ]
 
 
@@ -66,7 +69,7 @@ def _unbounded(sql: str, dialect: str) -> Iterator[Token]:
         is_merge = word != ";" and (is_merge or word == "MERGE")
         if body := re.fullmatch(r"(\$\w*\$)(.*)\1", word, re.DOTALL):
             yield from (Token(each.text, each.line + token.line - 1) for each in _unbounded(body[2], dialect))
-        if word not in ("UPDATE", "DELETE") or (is_merge and before == "THEN"):
+        if word not in ("UPDATE", "DELETE") or before == "." or (is_merge and before == "THEN"):
             continue
         if (_NOT_AFTER.fullmatch(before) and after != "FROM") or after in _NOT_BEFORE:
             continue

@@ -6,7 +6,7 @@ import ast
 import pkgutil
 import re
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source
@@ -77,6 +77,7 @@ def read(name: str) -> Module | None:
     except (OSError, SyntaxError, ValueError):
         return Module(Outline(name), makes_names=True)
     found = outline(name, tree, name if place.folders else name.rpartition(".")[0])
+    found = replace(found, names=_compat_names(tree) | found.names)
     is_lazy, is_airflow = "__getattr__" in found.names, name.partition(".")[0] == "airflow"
     return Module(
         found,
@@ -86,6 +87,23 @@ def read(name: str) -> Module | None:
         lazy_names=frozenset(re.findall(r"""["'](\w+)["']""", source) if is_lazy else ()),
         moved=_moved(name, tree) if "add_deprecated_classes" in found.names else {},
     )
+
+
+def _compat_names(tree: ast.Module) -> dict[str, Class | str | None]:
+    """What the common.compat provider serves from a table, in which Airflow 3's module comes first."""
+    tables = [
+        each.value
+        for each in tree.body
+        if isinstance(each, ast.AnnAssign) and dotted(each.target) == "_IMPORT_MAP"
+    ]
+    return {
+        str(name.value): f"{home.value!s}.{name.value!s}"
+        for table in tables
+        if isinstance(table, ast.Dict)
+        for name, homes in zip(table.keys, table.values, strict=True)
+        if isinstance(name, ast.Constant)
+        if isinstance(home := homes.elts[0] if isinstance(homes, ast.Tuple) else homes, ast.Constant)
+    }
 
 
 def _moved(package: str, tree: ast.Module) -> dict[str, dict[str, str]]:

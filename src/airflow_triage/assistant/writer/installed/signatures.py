@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from airflow_triage.assistant.writer.installed.modules import find_class
@@ -59,16 +60,22 @@ def signature(path: str, within: Outline | None = None) -> Signature | None:
     return Signature(name, doc, tuple(lineage), parameters, tuple(own), tuple(required), is_open)
 
 
-def _lineage(module: Outline, found: Class, depth: int = 0) -> dict[str, Class | None]:
+def _lineage(module: Outline, found: Class, below: tuple[str, ...] = ()) -> dict[str, Class | None]:
     """In the order of method resolution, with ``None`` for a parent that cannot be found."""
     path = f"{module.name}.{found.name}"
-    lineage: dict[str, Class | None] = {path: found}
-    for base in () if path == BASE_OPERATOR else found.bases:
-        if base.rpartition(".")[2] in _PLAIN_BASES:
-            continue
-        parent = find_class(base, module) if depth < _MAX_DEPTH and base != found.name else None
-        for name, each in (_lineage(*parent, depth + 1) if parent else {base: None}).items():
-            # A shared parent comes after all its children.
-            lineage.pop(name, None)
-            lineage[name] = each
-    return lineage
+    bases = [base for base in found.bases if base.rpartition(".")[2] not in _PLAIN_BASES]
+    parents = []
+    for base in () if path == BASE_OPERATOR else bases:
+        parent = find_class(base, module) if len(below) < _MAX_DEPTH and path not in below else None
+        parents.append(_lineage(*parent, (*below, path)) if parent else {base: None})
+    classes = {name: each for parent in parents for name, each in parent.items()}
+    order = _merged([*map(list, parents), [next(iter(parent)) for parent in parents]])
+    return {path: found} | {name: classes[name] for name in order}
+
+
+def _merged(orders: list[list[str]]) -> Iterator[str]:
+    """Python's C3 merge."""
+    while orders := [*filter(None, orders)]:
+        heads = (order[0] for order in orders if not any(order[0] in other[1:] for other in orders))
+        yield (head := next(heads, orders[0][0]))
+        orders = [[name for name in order if name != head] for order in orders]
