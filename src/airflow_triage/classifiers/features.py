@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from airflow_triage.failures import Failure
-from airflow_triage.failures.codes import vendor_codes_in
+from airflow_triage.failures.codes import any_of, vendor_codes_in
 from airflow_triage.failures.gist import gist
 from airflow_triage.failures.output import is_opaque
 
@@ -16,14 +16,16 @@ WRAPPER_WEIGHT = 0.5
 
 # Raised and caught in passing, so as a cause they say less than what was raised next.
 _INCIDENTAL = ("KeyError", "ValueError", "AttributeError", "IndexError", "StopIteration", "CancelledError")
-_NAMES = r"\w{2,10}://\S+|(?<![\w/])(?:\.?/[\w.=@%+-]+){2,}|(?<![\w.-])(?:[a-z][a-z\d_-]*+\.)+(?=\w)|(?<!\w)(?=[a-z]*+\d++[a-z]++\d)\w+"
+_NAMES = (
+    (("://",), r"\w{2,10}://\S+"),
+    (("/",), r"(?<![\w/])(?:\.?/[\w.=@%+-]+){2,}"),
+    ((".",), r"(?<![\w.-])(?:[a-z][a-z\d_-]*+\.)+(?=\w)"),
+    (("",), r"(?<!\w)(?=[a-z]*+\d++[a-z]++\d)\w+"),
+)
 _WORD = r"[A-Z]{2,}s(?![a-z])|[A-Z]?[a-z\xdf-\xff]+|[A-Z]+(?![a-z])|[\u0410-\u044f]+|[^\W\d_]"
 # Any English has these, so knowing them shows nothing.
-_FILLERS = frozenset(
-    re.findall(
-        r"\w+", "a an the is are was be has have it this that i you we my of to in on at and or not no"
-    )
-)
+_FILLER_WORDS = "a an the is are was be has have it this that i you we my of to in on at and or not no"
+_FILLERS = frozenset(_FILLER_WORDS.split())
 _CONTRACTIONS = (("can't", "can not"), ("annot", "an not"), ("won't", "will not"), ("n't", " not"))
 
 
@@ -46,7 +48,7 @@ def phrases_in(text: str) -> list[str]:
     """Return every run of one to three words."""
     for short, long in _CONTRACTIONS:
         text = text.replace(short, long)
-    words = " ".join(re.findall(_WORD, re.sub(_NAMES, " ", text))).lower().split()
+    words = " ".join(re.findall(_WORD, re.sub(any_of(_NAMES, text), " ", text))).lower().split()
     following = words[1:]
     return [*words, *map(" ".join, zip(words, following)), *map(" ".join, zip(words, following, words[2:]))]  # noqa: B905
 

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from itertools import compress
+from mmap import ACCESS_READ, mmap
 from operator import mul
 from struct import Struct as BinaryRow
 from zlib import crc32
@@ -44,7 +45,7 @@ class _Match(Struct, frozen=True):
 
 
 class Model:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes | mmap) -> None:
         self.header, body = model_file.decode(content)
         self._row = BinaryRow(f"<{len(self.header.retries) + 1}h")
         weights_start = 4 * self.header.features
@@ -144,7 +145,9 @@ def _evidence(views: list[_Match], column: int) -> tuple[str, ...]:
 
 @cache
 def bundled_model() -> Model:
-    return Model.load(model_file.BUNDLED)
+    # Mapped, so that all the tasks on a worker share one copy.
+    with model_file.BUNDLED.open("rb") as file:
+        return Model(mmap(file.fileno(), 0, access=ACCESS_READ))
 
 
 def key_of(text: str) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import zlib
+from mmap import mmap
 from pathlib import Path
 from typing import Annotated
 
@@ -58,8 +59,8 @@ def encode(header: Header, body: bytes) -> bytes:
     return content + zlib.crc32(content).to_bytes(4, "little")
 
 
-def decode(content: bytes) -> tuple[Header, memoryview]:
-    if not content.startswith(f'{{"format":"{FORMAT}"'.encode()):
+def decode(content: bytes | mmap) -> tuple[Header, memoryview]:
+    if not content[:100].startswith(f'{{"format":"{FORMAT}"'.encode()):
         raise ModelError("it was not written by `airflow triage train`")
     checked = memoryview(content)[:-4]
     if zlib.crc32(checked).to_bytes(4, "little") != content[-4:]:

@@ -17,5 +17,7 @@ def build(rows: Sequence[Row]) -> training.Trained:
 
 if __name__ == "__main__":
     trained = build(corpus.all_rows())
+    # A running Airflow may have the old file mapped.
+    model_file.BUNDLED.unlink(missing_ok=True)
     model_file.BUNDLED.write_bytes(trained.content)
     print("Held out by family:", evaluation.summary([outcome for _, outcome in trained.held_out]))

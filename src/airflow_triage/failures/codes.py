@@ -7,6 +7,7 @@ longer than the rest of a first decision.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 _REASONS = {
     "400": ("bad request",),
@@ -40,12 +41,18 @@ _PUNCTUATION = " \t\"'\\:=([<>]),-"
 _STATUS = r"(?<![\w./-])(?:4[0-2]\d|431|451|499|5[0-3]\d|599)(?![\w/%-]|\.\d)"
 _EXIT_CODE = r"(?:exit(?:ed with)?|return)[ _]?(?:code|status)\W{0,4}?(-?\d{1,3})\b"
 _SQLSTATE = r"sql ?state\W{0,4}([\dfhpx][\da-z]{4})\b"
-_VENDOR_CODE = (
-    r"\b(?:(?:ora|pls|tns|dpy|dpi|kup|sp2)-\d{4,5}|aadsts\d{5,7}|sql\d{4,5}n|dbt\d{4}|0x[8c][\da-f]{7}\b)"
-    r"|(?:errno|error|code|msg|signal|state|status|reply)[\s\"':=(\[#]{1,4}(-?\d{1,6}|\d\d[a-z\d]{3})\b(?![-:./]\d)"
-    r"|^\(['\"]?(\w{3,5})['\"]?, "
-    r"|\b(\d{4,6}) \(\w{5}\)"
-    r"|\((\d{3,5})\) \(sql"
+_CODE_NAMES = ("errno", "error", "code", "msg", "signal", "state", "status", "reply")
+_VENDOR_CODES = (
+    (
+        ("ora-", "pls-", "tns-", "dpy-", "dpi-", "kup-", "sp2-"),
+        r"\b(?:ora|pls|tns|dpy|dpi|kup|sp2)-\d{4,5}",
+    ),
+    (("aadsts", "sql", "dbt", "0x"), r"\b(?:aadsts\d{5,7}|sql\d{4,5}n|dbt\d{4}|0x[8c][\da-f]{7}\b)"),
+    (
+        _CODE_NAMES,
+        rf"(?:{'|'.join(_CODE_NAMES)})" r"[\s\"':=(\[#]{1,4}(-?\d{1,6}|\d\d[a-z\d]{3})\b(?![-:./]\d)",
+    ),
+    (("(",), r"^\(['\"]?(\w{3,5})['\"]?, |\b(\d{4,6}) \(\w{5}\)|\((\d{3,5})\) \(sql"),
 )
 
 
@@ -78,4 +85,10 @@ def sqlstate_in(text: str) -> str | None:
 
 def vendor_codes_in(text: str) -> list[str]:
     """Return the numbers that name an error, as opposed to those that count or identify something."""
-    return [match[match.lastindex or 0] for match in re.finditer(_VENDOR_CODE, text)]
+    return [match[match.lastindex or 0] for match in re.finditer(any_of(_VENDOR_CODES, text), text)]
+
+
+def any_of(alternatives: Iterable[tuple[tuple[str, ...], str]], text: str) -> str:
+    """Join the patterns, leaving out those for which the text holds no trigger."""
+    possible = [pattern for triggers, pattern in alternatives if any(each in text for each in triggers)]
+    return "|".join(possible) or r"\A(?!)"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 
-from airflow_triage.failures.codes import vendor_codes_in
+from airflow_triage.failures.codes import any_of, vendor_codes_in
 from airflow_triage.failures.failure import Failure
 from airflow_triage.failures.gist import gist
 from airflow_triage.failures.output import is_bare_wrapper
@@ -39,8 +39,9 @@ _VARYING = (
 _MIXED_CASE = r"(?<![A-Za-z\d])(?=[a-z\d]*+[A-Z])(?=[A-Z\d]*+[a-z])[A-Za-z\d]{8,}"
 # A status in a sentence, a code such as E1001, and a short name such as 'h5py'.
 _KEPT = (
-    r"(?:(?<=got )|(?<=server: ))(?:40[0-49]|429|50[0-4])\b(?! [a-z])|\be\d{4}\b(?<=[ \[(].{5})"
-    r"|(?<=')(?![a-f\d]+')[a-z]{1,3}\d[a-z]{1,4}(?=')"
+    (("got ", "server: "), r"(?:(?<=got )|(?<=server: ))(?:40[0-49]|429|50[0-4])\b(?! [a-z])"),
+    ((" e", "[e", "(e"), r"\be\d{4}\b(?<=[ \[(].{5})"),
+    (("'",), r"(?<=')(?![a-f\d]+')[a-z]{1,3}\d[a-z]{1,4}(?=')"),
 )
 _WORD_WITH_DIGIT = r"(?<![a-z\d])([a-z]*+)\d([a-z\d]*)"
 _NUMBERS = r"#(?:[-+_.,:/ ]{1,2}#)*(?: ?(?:[nmu]?s|(?:milli)?seconds?|minutes?|hours?|[kmg]i?b|bytes?)\b)?"
@@ -101,7 +102,7 @@ def shows_no_cause(failure: Failure) -> bool:
 
 def _template(text: str) -> str:
     text = re.sub(_MIXED_CASE, _unless_words, text).lower()
-    codes = sorted({*vendor_codes_in(text), *re.findall(_KEPT, text)})
+    codes = sorted({*vendor_codes_in(text), *re.findall(any_of(_KEPT, text), text)})
     for triggers, pattern, replacement in _VARYING:
         if any(trigger in text for trigger in triggers):
             text = re.sub(pattern, replacement, text)
