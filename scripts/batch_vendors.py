@@ -33,6 +33,7 @@ class Batch:
     status: str = "in_progress"
     ran: int = 0
     lines: list[bytes] = field(default_factory=list)
+    input_file: str | None = None
 
     @property
     def has_ended(self) -> bool:
@@ -130,6 +131,8 @@ class Vendors:
                     raise ValueError("The batch has ended")
                 self.batches[name].status = "cancelling"
                 return (self._shown(self.batches[name]),)
+            case "GET", "files", name, "content" if name.startswith("file-"):
+                return (self.files[name],)
             case "GET", _, name, "results" | "content" | "download":
                 lines = self.batches[name.removesuffix("-errors")].lines
                 if vendor == "openai":
@@ -153,6 +156,7 @@ class Vendors:
         if len({key for key, _ in requests if re.fullmatch(r"[\w-]{1,64}", key)}) < len(requests):
             raise ValueError("An id is repeated or malformed")
         batch = Batch(f"b{len(self.batches) + 1}", vendor, label, model, requests)
+        batch.input_file = given.get("input_file_id")
         self.batches[batch.id] = batch
         if not self.hold:
             self.end(batch)
@@ -175,6 +179,7 @@ class Vendors:
                 "id": batch.id,
                 "status": batch.status,
                 "metadata": batch.label,
+                "input_file_id": batch.input_file,
                 "created_at": int(batch.created.timestamp()),
                 "output_file_id": batch.id if has_files else None,
                 "error_file_id": f"{batch.id}-errors" if has_files else None,
@@ -270,8 +275,12 @@ def _google(key: str, body: Any, batch: Batch, tokens: tuple[int, int, int]) -> 
 def _unrun(vendor: str, key: str, status: str) -> Any:
     if vendor == "anthropic":
         return {"custom_id": key, "result": {"type": status.replace("ll", "l")}}
-    if vendor == "openai" and status == "expired":
-        return {"custom_id": key, "response": None, "error": {"code": "batch_expired", "message": "Expired"}}
+    if vendor == "openai" and status != "failed":
+        return {
+            "custom_id": key,
+            "response": None,
+            "error": {"code": f"batch_{status}", "message": "Not run"},
+        }
     return None
 
 

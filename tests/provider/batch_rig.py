@@ -1,13 +1,16 @@
 """Fixtures for the batch tests."""
 
 import json
+import ssl
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import task
 
+from airflow_triage.provider.batch import polling
 from scripts.batch_vendors import MODELS, batch_vendors
 
 CREATE = r"POST .*(/batches|:batchGenerateContent)$"
@@ -74,6 +77,9 @@ def rig(worker, vendor, connect, tmp_path, monkeypatch):
         return rig.on_wait()
 
     monkeypatch.setattr(time, "sleep", sleep)
+    monkeypatch.setattr(polling, "time", SimpleNamespace(time=lambda: time.time() + sum(rig.waits)))
+    # Most of the time of a try went on certificates, which plain HTTP on loopback does not use.
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *arguments, **named: None)
     with batch_vendors() as vendors:
         connect("llm", vendors.connection(vendor))
         rig = Rig(worker, vendors, tmp_path / "results")

@@ -1,6 +1,7 @@
 """What a batch task sends, writes and costs, through the vendors' SDKs."""
 
 import json
+import re
 import subprocess
 import sys
 from datetime import date
@@ -161,11 +162,50 @@ def test_damaged_results_do_not_lose_the_others(rig):
         rig.vendors.end_all()
         lines = rig.batches[0].lines
         lines[:] = [lines[0][:-9], lines[1], lines[1], lines[2], lines[2].replace(b'-0"', b'-7"')]
+        lines.insert(0, re.sub(rb'\w+-0"', b'other-2"', lines[3]))
 
     rig.vendors.hold, rig.on_wait = True, damage
     manifest = rig.run()
     assert [row["status"] for row in rig.rows(manifest)] == ["success", "success", "missing"]
-    assert (manifest["duplicate_result_count"], manifest["out_of_range_result_count"]) == (1, 1)
+    assert (manifest["duplicate_result_count"], manifest["out_of_range_result_count"]) == (1, 2)
+
+
+@pytest.mark.parametrize("vendor", ["google"])
+def test_geminis_thoughts_and_blocked_prompts_are_read_as_pydantic_ai_reads_them(rig):
+    from pydantic_ai.models import batch
+
+    from airflow_triage.provider.hooks.pydantic_ai import PydanticAIHook
+
+    parts = [{"text": "Hm.", "thought": True}, {"text": "Yes"}]
+    counts = {"promptTokenCount": 90, "toolUsePromptTokenCount": 7, "thoughtsTokenCount": 30}
+    responses = [
+        {
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+            "usageMetadata": counts | {"candidatesTokenCount": 2},
+        },
+        {"candidates": [{"finishReason": "MAX_TOKENS"}], "usageMetadata": counts},
+        {"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": {"promptTokenCount": 9}},
+    ]
+
+    def answer():
+        rig.vendors.end_all()
+        pairs = zip(rig.batches[0].requests, responses, strict=True)
+        rig.batches[0].lines = [
+            json.dumps({"key": key, "response": each}).encode() for (key, _), each in pairs
+        ]
+
+    rig.vendors.hold, rig.on_wait = True, answer
+    rows, model = rig.rows(rig.run()), PydanticAIHook("llm").get_conn()
+    assert [(row["status"], row["finish_reason"]) for row in rows] == [
+        ("success", "STOP"),
+        ("invalid_output", "MAX_TOKENS"),
+        ("invalid_output", "SAFETY"),
+    ]
+    for row, response in zip(rows, responses, strict=True):
+        result = batch.BatchResult(custom_id="k", status="succeeded", body=json.dumps(response))
+        read = model.batch_decode(result, batch.BatchRequest(custom_id="k", messages=[]))
+        usage = {"input_tokens": read.usage.input_tokens, "output_tokens": read.usage.output_tokens}
+        assert (row["output"], row["usage"]) == (read.text, usage)
 
 
 @each_vendor
@@ -198,11 +238,12 @@ def test_the_cost_is_half_the_sum_of_the_ordinary_prices(rig, vendor, model):
     tokens = {"a": (150_000, 0, 10), "b": (150_000, 0, 900), "c": (300_000, 0, 70), "d": (2000, 1500, 5)}
     rig.vendors.tokens = tokens.get
     rig.run([*tokens], model_id=f"{vendor}:{model}")
-    (used,) = rig.worker.usage
-    assert (used.model, used.requests, used.input_tokens) == (f"{model} (batch)", 4, 602_000)
-    assert (used.cached_tokens, used.output_tokens) == (1500, 985)
+    assert {used.model for used in rig.worker.usage} == {f"{model} (batch)"}
+    names = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+    *counts, cost = (sum(getattr(used, name) for used in rig.worker.usage) for name in names)
+    assert counts == [4, 602_000, 1500, 985]
     half = sum(ordinary_price(model, vendor, *each) for each in tokens.values()) / 2
-    assert used.cost_usd == pytest.approx(half, rel=1e-4)
+    assert cost == pytest.approx(half, rel=1e-4)
 
 
 def test_billions_of_tokens_fit_in_a_record(rig):

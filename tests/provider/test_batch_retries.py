@@ -4,6 +4,7 @@ import asyncio
 import json
 import multiprocessing
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
@@ -11,7 +12,7 @@ from itertools import count
 from types import SimpleNamespace
 
 import pytest
-from airflow.sdk.exceptions import TaskDeferred
+from airflow.sdk.exceptions import AirflowTaskTimeout, TaskDeferred
 
 from airflow_triage.provider import exceptions as errors
 from airflow_triage.provider.batch import BatchAdapter, dispatch, register_adapter
@@ -151,13 +152,47 @@ def test_an_orphan_is_told_from_other_batches_of_its_size(rig, vendor, arrives):
     assert rig.vendors.paid == PROMPTS + ["z"] * 9
 
 
+@pytest.mark.parametrize("arrives", [True, False])
+def test_an_orphan_is_found_behind_a_gateway_that_drops_metadata(rig, arrives):
+    lose_the_reply(rig, arrives=arrives)
+    start_others(rig, "openai", 2)
+    for batch in rig.batches:
+        batch.label = None
+    del rig.vendors.files[rig.batches[-1].input_file]
+    assert rig.outputs(rig.run()) == ANSWERS
+    assert rig.vendors.paid == PROMPTS + ["z"] * 6
+
+
+@pytest.mark.parametrize("vendor", ["anthropic"])
+def test_the_search_logs_nothing_of_other_peoples_batches(rig, caplog):
+    lose_the_reply(rig)
+    start_others(rig, "anthropic", 1)
+    other = rig.batches[1]
+    other.lines = [re.sub(rb"other0-\d", b"patient_smith", line) for line in other.lines]
+    assert rig.outputs(rig.run()) == ANSWERS
+    assert "stopped while sending" in caplog.text
+    assert "patient_smith" not in caplog.text
+
+
+@each_vendor
+def test_another_batchs_id_typed_into_the_ledger_gives_no_results_and_no_cost(rig, vendor):
+    lose_the_reply(rig)
+    start_others(rig, vendor, 1)
+    wrong = "batches/b2" if vendor == "google" else "b2"
+    rig.ledger.write_text(rig.ledger.read_text().replace('"batch_id": ""', f'"batch_id": "{wrong}"'))
+    rig.clear()
+    with pytest.raises(errors.LLMBatchJobError, match="b2 is not this task's"):
+        rig.run()
+    assert (rig.counted, [*rig.folder.glob("*.jsonl")]) == (0, [])
+
+
 @pytest.mark.parametrize("vendor", ["anthropic"])
 def test_a_batch_that_may_be_someone_elses_is_never_cancelled(rig):
     rig.vendors.hold = True
     lose_the_reply(rig)
-    rig.on_wait = lambda: (rig.worker.running.on_kill(), asyncio.run(asyncio.sleep(0.2)))
+    rig.on_wait = lambda: rig.worker.running.on_kill()
     with pytest.raises(errors.LLMBatchTimeoutError, match="still running"):
-        rig.run(timeout=1)
+        rig.run(timeout=100)
     assert [batch.status for batch in rig.batches] == ["in_progress"]
 
 
@@ -213,7 +248,7 @@ def test_a_ledger_of_format_1_is_still_re_attached(rig):
     rig.run()
     rig.clear()
     job = {
-        "key": "k",
+        "key": rig.batches[0].label["idempotency_key"],
         "ti_id": "t",
         "sent_at": "2027-01-02T09:00:00Z",
         "requests": "eJxjZGQEAAAJAAQ=",
@@ -236,6 +271,39 @@ def test_a_batch_that_the_vendor_no_longer_shows_is_not_bought_again_unasked(rig
     with pytest.raises(errors.LLMBatchJobError, match="To pay for a new batch, delete"):
         rig.run()
     assert not rig.batches
+
+
+@each_vendor
+@pytest.mark.parametrize("is_refused", [True, False])
+def test_results_that_the_vendor_has_deleted_leave_the_stored_ones_alone(rig, is_refused):
+    manifest = rig.run()
+    rig.clear()
+    rig.batches[0].lines = []
+    if is_refused:
+        rig.vendors.faults.append(("results|content|download", False, 404))
+    with pytest.raises(errors.LLMBatchJobError, match="To pay for a new batch, delete"):
+        rig.run()
+    assert (rig.outputs(manifest), len(rig.batches)) == (ANSWERS, 1)
+
+
+@each_vendor
+def test_one_failed_read_does_not_fail_the_try(rig):
+    rig.run()
+    rig.vendors.faults.append(("GET .*/b1$", False, 503))
+    paid_once(rig, rig.run())
+
+
+@each_vendor
+def test_execution_timeout_cancels_the_batch(rig):
+    def time_out():
+        raise AirflowTaskTimeout
+
+    rig.vendors.hold, rig.on_wait = True, time_out
+    with pytest.raises(AirflowTaskTimeout):
+        rig.run()
+    # Airflow calls it after the exception has left the operator.
+    rig.worker.running.on_kill()
+    assert rig.batches[0].status == "cancelling"
 
 
 def stop_after_one(rig):
@@ -282,10 +350,24 @@ def test_a_failed_batch_gives_its_reason_and_mended_input_is_not_stale(rig):
 
 @pytest.mark.parametrize(("cancels", "status"), [(True, "cancelling"), (False, "in_progress")])
 def test_a_timeout_cancels_unless_told_not_to(rig, cancels, status):
-    rig.vendors.hold, rig.on_wait = True, lambda: asyncio.run(asyncio.sleep(0.2))
-    with pytest.raises(errors.LLMBatchTimeoutError, match="timeout of 1 s"):
-        rig.run(timeout=1, cancel_on_timeout=cancels)
+    rig.vendors.hold, rig.on_wait = True, lambda: None
+    with pytest.raises(errors.LLMBatchTimeoutError, match="timeout of 100 s"):
+        rig.run(timeout=100, cancel_on_timeout=cancels)
     assert rig.batches[0].status == status
+    rig.on_wait = rig.vendors.end_all
+    paid_once(rig, rig.run())
+
+
+@each_vendor
+def test_a_try_that_times_out_writes_and_counts_what_ran(rig):
+    def run_one():
+        if rig.batches[0].status == "cancelling":
+            rig.vendors.end(rig.batches[0], "cancelled", 1)
+
+    rig.vendors.hold, rig.on_wait = True, run_one
+    with pytest.raises(errors.LLMBatchTimeoutError, match=r"timeout of 100 s.* 1 succeeded, 2 cancelled"):
+        rig.run(timeout=100)
+    assert rig.counted == 1
     rig.on_wait = rig.vendors.end_all
     paid_once(rig, rig.run())
 
@@ -306,6 +388,14 @@ def test_changed_input_cancels_the_old_batch_whose_cost_still_counts(rig):
         rig.run(on_stale_state="fail")
     assert rig.outputs(rig.run()) == ANSWERS
     assert (rig.vendors.paid, rig.counted) == ([*PROMPTS, "x"], 4)
+
+
+def test_an_old_batch_that_is_too_far_on_to_cancel_still_counts(rig):
+    rig.vendors.hold = True
+    lose_the_reply(rig, ["x"])
+    rig.vendors.faults.append(("cancel", False, 400))
+    assert rig.outputs(rig.run()) == ANSWERS
+    assert rig.counted == 4
 
 
 def deferred(call):
@@ -363,7 +453,7 @@ def test_another_packages_adapter_that_cannot_find_orphans_fails_safe(rig, monke
         name, max_requests = "house", 10
 
         def submit(self, requests, **options):
-            sent.append([*requests])
+            sent.append([(options["idempotency_key"], each["prompt"]) for each in requests])
             if len(sent) == 1:
                 raise ConnectionError
             return SubmitResult("second", None)
@@ -375,7 +465,8 @@ def test_another_packages_adapter_that_cannot_find_orphans_fails_safe(rig, monke
             raise NotImplementedError
 
         def iter_results(self, batch_id):
-            return (RawResultItem("", n, "success", raw=each["prompt"]) for n, each in enumerate(sent[-1]))
+            for n, (key, prompt) in enumerate(sent[-1]):
+                yield RawResultItem(f"{key}-{n}", n, "success", raw=prompt)
 
         def extract_output(self, raw, spec):
             return ExtractedOutput("text", raw.raw.upper())

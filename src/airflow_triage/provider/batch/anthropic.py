@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import IO, TYPE_CHECKING, Any
 
 from airflow_triage.provider.batch import jsonl
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
 
 _OPENING, _CLOSING = b'{"requests":[', b"]}"
 _STATUSES: dict[str, ResultStatus] = {"expired": "expired", "canceled": "cancelled"}
-# Where an orphan's time of creation can lie, around the start of its upload.
-_CLOCK_ERROR, _LONGEST_UPLOAD = timedelta(minutes=15), timedelta(hours=2)
 
 
 class AnthropicBatchAdapter(jsonl.JsonlAdapter):
@@ -31,7 +28,7 @@ class AnthropicBatchAdapter(jsonl.JsonlAdapter):
         return Anthropic(api_key=api_key, base_url=base_url)
 
     def _line(self, model: str, has_system: bool, max_tokens: int, params: Any, spec: OutputSpec) -> Any:
-        body = self._encoded(model, has_system, max_tokens, spec)
+        body = jsonl.encoded(f"anthropic:{model}", has_system, max_tokens, spec)
         return {"custom_id": jsonl.ID, "params": jsonl.merged(params, body)}
 
     def _create(self, lines: Iterator[bytes], file: IO[bytes], **options: Any) -> str:
@@ -67,15 +64,16 @@ class AnthropicBatchAdapter(jsonl.JsonlAdapter):
     ) -> str | None:
         for batch in self._created_around(not_before):
             if batch.processing_status == "ended":
-                for first in islice(self.iter_results(batch.id), 1):
-                    if first.custom_id.startswith(f"{idempotency_key}-"):
+                with self._client.messages.batches.with_streaming_response.results(batch.id) as response:
+                    if jsonl.opens_with_key(response.iter_bytes(), idempotency_key):
                         return str(batch.id)
         return None
 
     def _created_around(self, moment: str) -> Iterator[Any]:
-        start, newest_first = datetime.fromisoformat(moment), self._client.messages.batches.list(limit=1000)
-        recent = takewhile(lambda batch: batch.created_at >= start - _CLOCK_ERROR, newest_first)
-        return (batch for batch in recent if batch.created_at <= start + _LONGEST_UPLOAD)
+        earliest, latest = jsonl.orphan_window(moment)
+        newest_first = self._client.messages.batches.list(limit=1000)
+        recent = takewhile(lambda batch: batch.created_at >= earliest, newest_first)
+        return (batch for batch in recent if batch.created_at <= latest)
 
     def iter_results(self, batch_id: str) -> Iterator[RawResultItem]:
         with self._client.messages.batches.with_streaming_response.results(batch_id) as response:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk.bases.hook import BaseHook
 
 from airflow_triage.provider.batch.base import BatchAdapter
-from airflow_triage.provider.batch.dispatch import build_adapter, split_model_id
+from airflow_triage.provider.batch.dispatch import build_adapter, connector, split_model_id
 from airflow_triage.provider.batch.inputs import Requests, read_requests
 from airflow_triage.provider.batch.ledger import Ledger, LedgerStore
 from airflow_triage.provider.batch.output_schema import build_output_spec
@@ -22,6 +22,7 @@ from airflow_triage.provider.exceptions import (
     LLMBatchJobError,
     LLMBatchPartialFailureError,
     LLMBatchStaleStateError,
+    LLMBatchTimeoutError,
 )
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def submit(
-    task: LLMBatchOperator, context: Any, given: Any, on_running: Callable[[BatchAdapter, list[str]], None]
+    task: LLMBatchOperator, context: Any, given: Any, on_running: Callable[..., None]
 ) -> tuple[Ledger, list[str]]:
     """Return the ledger and the batches that are running. ``on_running`` hears of them as they start."""
     if not isinstance(task.request_params, dict | None):
@@ -42,13 +43,9 @@ def submit(
     settings = {key: getattr(task, key) for key in ("system_prompt", "max_tokens", "request_params")}
     options = settings | {"model": model, "output_spec": spec, "idempotency_key": store.prefix}
     options["completion_window"] = task.completion_window
-    with (
-        closing(build_adapter(name, llm_conn_id=task.llm_conn_id)) as adapter,
-        read_requests(given, [task.llm_conn_id, name, model, settings, spec.json_schema]) as (
-            requests,
-            digest,
-        ),
-    ):
+    shared = [task.llm_conn_id, name, model, settings, spec.json_schema]
+    connect = connector(name, task.llm_conn_id)
+    with read_requests(given, shared) as (requests, digest), closing(connect()) as adapter:
         # First, so that bad input cancels nothing.
         sizes = adapter.split(requests, **options)
         fresh = Ledger(
@@ -65,10 +62,10 @@ def submit(
         if len(unsent) < len(requests):
             sizes = adapter.split(unsent, **options) if unsent else []
         running = [key for key, state in states.items() if state.status == "in_progress"]
-        on_running(adapter, running)
+        on_running(connect, running)
         for batch_id in submission.send(unsent, sizes, options):
             running.append(batch_id)
-            on_running(adapter, running)
+            on_running(connect, running)
     return submission.ledger, running
 
 
@@ -100,15 +97,15 @@ def _give_up(task: LLMBatchOperator, context: Any, store: LedgerStore, stale: Le
         log.warning("Could not cancel the earlier batch or count its cost: %s", error)
 
 
-def collect(task: LLMBatchOperator, context: Any) -> dict[str, Any]:
+def collect(task: LLMBatchOperator, context: Any, *, timed_out: bool) -> dict[str, Any]:
     """Write the results of batches that have ended, and return the manifest."""
     store = LedgerStore(context, task.result_path)
     if not (ledger := store.load()) or not ledger.jobs:
         raise LLMBatchJobError(f"{store.path} was deleted while the task waited for its batch.")
     with closing(_adapter(ledger)) as adapter:
-        states = Submission(context, store, adapter, ledger).states()
-        spec = build_output_spec(task.output_type)
-        manifest, left = land(Reader(context, adapter, ledger), states, spec, store)
+        reader = Reader(context, store, adapter, ledger)
+        states = reader.states()
+        manifest, left = land(reader, states, build_output_spec(task.output_type))
     counts = ", ".join(f"{count} {name}" for name, count in manifest["counts"].items() if count)
     log.info("Wrote %s: %s.", store.results, counts)
     if left:
@@ -116,8 +113,10 @@ def collect(task: LLMBatchOperator, context: Any) -> dict[str, Any]:
         store.save(ledger.holding(job for job in ledger.jobs if left[job.batch_id] < len(job.indexes)))
         batch_id = next(iter(left))
         state = states[batch_id]
-        raise (LLMBatchCancelledError if state.status == "cancelled" else LLMBatchJobError)(
-            f"Batch {batch_id} ended as {state.status} ({state.error_message or 'no reason given'}). "
+        kind = LLMBatchCancelledError if state.status == "cancelled" else LLMBatchJobError
+        reason = f"after the timeout of {task.timeout} s" if timed_out else state.error_message
+        raise (LLMBatchTimeoutError if timed_out else kind)(
+            f"Batch {batch_id} ended as {state.status} ({reason or 'no reason given'}). "
             f"{store.results} has {counts}. A retry submits the {left.total()} requests that did not run."
         )
     if task.fail_on_partial_error and manifest["terminal_reason"] != "succeeded":

@@ -43,7 +43,7 @@ class BatchState:
 
 @dataclass(frozen=True)
 class RawResultItem:
-    """The vendor's result for the request at position ``index`` of one batch."""
+    """The result of a batch's request at position ``index``, whose id is ``<idempotency_key>-<index>``."""
 
     custom_id: str
     index: int
@@ -153,3 +153,8 @@ class BatchAdapter(ABC):
     ) -> None:
         if len(f"{idempotency_key}-{request_count - 1}") > max_length:
             raise LLMBatchLimitExceededError(f"The requests' ids would be over {max_length} characters.")
+
+
+def http_status(error: Exception) -> Any:
+    # Google's SDK calls it code.
+    return getattr(error, "status_code", None) or getattr(error, "code", None)

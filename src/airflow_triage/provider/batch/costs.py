@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import logging
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from genai_prices import Usage, calc_price
+from genai_prices.types import PriceCalculation, TieredPrices
 
 from airflow_triage.provider.batch.base import BatchAdapter, RawResultItem
 from airflow_triage.provider.batch.ledger import Job
@@ -17,65 +20,69 @@ log = logging.getLogger(__name__)
 
 # A record's counts must stay under 2**31.
 _MOST_TOKENS = 2**30
-Inputs = tuple[tuple[str, int], ...]
 
 
 class Tally:
-    """Requests are grouped by their input counts, which set the price of every token.
+    """Sums for each model and tier of its price, since a price for each request is slow."""
 
-    A sum of inputs would reach the dearer rate for long prompts, and a price for each request is slow.
-    """
+    def __init__(self, adapter: BatchAdapter, default_model: str) -> None:
+        self._adapter, self._default_model = adapter, default_model
+        self._sums: dict[tuple[str, int], dict[str, int]] = defaultdict(lambda: defaultdict(int))
+        self._unmeasured: Counter[str] = Counter()
 
-    def __init__(self) -> None:
-        self._groups: dict[str, dict[Inputs, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
+    def add(self, item: RawResultItem) -> None:
+        model = item.model or self._default_model
+        if item.usage:
+            tier = bisect_left(_tier_starts(self._adapter.name, model), item.usage.get("input_tokens", 0))
+            sums = self._sums[model, tier]
+            sums["requests"] += 1
+            for name, tokens in item.usage.items():
+                sums[name] += tokens
+        elif item.provider_status == "success":
+            self._unmeasured[model] += 1
 
-    def add(self, item: RawResultItem, default_model: str) -> None:
-        if item.usage or item.provider_status == "success":
-            inputs = dict(item.usage or {})
-            output = inputs.pop("output_tokens", 0)
-            group = self._groups[item.model or default_model][tuple(inputs.items())]
-            group[0] += 1
-            group[1] += output
+    def usage(self, conn_id: str) -> Iterator[ModelUsage]:
+        # Under its own name, since `[triage] prices` would put a model's ordinary price in its place.
+        for model, requests in self._unmeasured.items():
+            yield ModelUsage(conn_id, f"{model} (batch)", self._adapter.name, requests=requests)
+        for (model, _), sums in self._sums.items():
+            cost, parts = self._cost(model, sums), max(sums.values()) // _MOST_TOKENS + 1
+            for part in range(parts):
+                given, cached, output, requests = (
+                    (sums[name] + part) // parts
+                    for name in ("input_tokens", "cache_read_tokens", "output_tokens", "requests")
+                )
+                names = (conn_id, f"{model} (batch)", self._adapter.name)
+                yield ModelUsage(*names, given, cached, output, cost and cost / parts, requests)
 
-    def usage(self, adapter: BatchAdapter, conn_id: str) -> Iterator[ModelUsage]:
-        for model, groups in self._groups.items():
-            # Under its own name, since `[triage] prices` would put a model's ordinary price in its place.
-            names = (conn_id, f"{model} (batch)", adapter.name)
-            if () in groups:
-                yield ModelUsage(*names, requests=groups[()][0])
-            if measured := {inputs: group for inputs, group in groups.items() if inputs}:
-                yield from _records(names, measured, _cost(adapter, model, measured))
-
-
-def _records(
-    names: tuple[str, str, str], groups: dict[Inputs, list[int]], cost: float | None
-) -> Iterator[ModelUsage]:
-    total: Counter[str] = Counter()
-    for inputs, (requests, output) in groups.items():
-        total.update({name: tokens * requests for name, tokens in inputs}, requests=requests, output=output)
-    parts = max(total.values()) // _MOST_TOKENS + 1
-    for part in range(parts):
-        fresh, cached, output, requests = (
-            (total[name] + part) // parts
-            for name in ("input_tokens", "cache_read_tokens", "output", "requests")
-        )
-        yield ModelUsage(*names, fresh, cached, output, None if cost is None else cost / parts, requests)
+    def _cost(self, model: str, sums: dict[str, int]) -> float | None:
+        # The mean request is in the same tier as each of them, and their sum is not.
+        mean = {name: tokens / sums["requests"] for name, tokens in sums.items() if name != "requests"}
+        try:
+            batch, ordinary = (
+                float(_price(self._adapter.name, model, each, **mean).total_price) * sums["requests"]
+                for each in ("batch", "standard")
+            )
+        except (LookupError, ValueError):
+            return None
+        return batch if batch < ordinary else ordinary * self._adapter.price_factor
 
 
-def _cost(adapter: BatchAdapter, model: str, groups: dict[Inputs, list[int]]) -> float | None:
-    def price(inputs: Inputs, output: int, processing: str = "batch") -> float:
-        usage, context = Usage(**dict(inputs), output_tokens=output), {"processing": processing}
-        return float(calc_price(usage, model, provider_id=adapter.name, price_context=context).total_price)
-
+@cache
+def _tier_starts(vendor: str, model: str) -> list[int]:
     try:
-        is_listed = price((), 1000) < price((), 1000, "standard")
-        total = sum(
-            price(inputs, output) + (price(inputs, 0) * (requests - 1) if requests > 1 else 0)
-            for inputs, (requests, output) in groups.items()
-        )
+        rates = [
+            rate
+            for each in ("batch", "standard")
+            for rate in vars(_price(vendor, model, each).model_price).values()
+        ]
     except (LookupError, ValueError):
-        return None
-    return total if is_listed else total * adapter.price_factor
+        return []
+    return sorted({tier.start for rate in rates if isinstance(rate, TieredPrices) for tier in rate.tiers})
+
+
+def _price(vendor: str, model: str, processing: str, **tokens: float) -> PriceCalculation:
+    return calc_price(Usage(**tokens), model, provider_id=vendor, price_context={"processing": processing})
 
 
 def save_usage(context: Any, job: Job, usage: tuple[ModelUsage, ...]) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 
@@ -39,13 +41,18 @@ def split_model_id(model_id: str | None) -> tuple[str, str]:
 
 
 def build_adapter(name: str, *, llm_conn_id: str) -> BatchAdapter:
+    return connector(name, llm_conn_id)()
+
+
+def connector(name: str, llm_conn_id: str) -> Callable[[], BatchAdapter]:
+    """Read the connection now, so that a task that is being killed need not ask Airflow for it."""
     kind, connection = _adapter_class(name), BaseHook.get_connection(llm_conn_id)
     if connection.conn_type not in kind.conn_types:
         raise BatchProviderNotYetSupportedError(
             f"Connection {llm_conn_id!r} has type {connection.conn_type!r}, "
             f"and batches for {name!r} need {' or '.join(sorted(kind.conn_types))}."
         )
-    return kind.from_connection(connection)
+    return partial(kind.from_connection, connection)
 
 
 def _adapter_class(name: str) -> type[BatchAdapter]:

@@ -7,14 +7,10 @@ from collections.abc import Iterator
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
-import msgspec
-
 from airflow_triage.provider.batch import jsonl
 from airflow_triage.provider.batch.base import BatchState, BatchStatus, ExtractedOutput, RawResultItem
 
 if TYPE_CHECKING:
-    from pydantic_ai.models import Model
-
     from airflow_triage.provider.batch.output_schema import OutputSpec
 
 _ENDED: dict[str, BatchStatus] = {
@@ -42,13 +38,13 @@ class GoogleBatchAdapter(jsonl.JsonlAdapter):
     max_payload_bytes = 2_000_000_000
     allows_per_request_model = False
     reserved_params = frozenset({"stream", "model", "contents"})
-    _decoder: Model
 
     def _connect(self, api_key: str | None, base_url: str | None) -> Any:
         from google.genai import Client
 
-        # Without retry_options the SDK sends each request once. Its timeout is in milliseconds.
+        # The timeout is in milliseconds.
         options: Any = {"base_url": base_url, "api_version": "v1beta", "timeout": 600_000}
+        options["retry_options"] = {"attempts": 3, "initial_delay": 0.5, "jitter": 0.1}
         return Client(vertexai=False, api_key=api_key, http_options=options)
 
     def _line(self, model: str, has_system: bool, max_tokens: int, params: Any, spec: OutputSpec) -> Any:
@@ -56,7 +52,7 @@ class GoogleBatchAdapter(jsonl.JsonlAdapter):
 
         given = {to_camel(key): value for key, value in params.items()}
         top = {key: given.pop(key) for key in sorted(_TOP_LEVEL & given.keys())}
-        body = self._encoded(model, has_system, max_tokens, spec)
+        body = jsonl.encoded(f"google:{model}", has_system, max_tokens, spec)
         return {
             "key": jsonl.ID,
             "request": jsonl.merged(jsonl.merged({"generationConfig": given}, top), body),
@@ -67,7 +63,8 @@ class GoogleBatchAdapter(jsonl.JsonlAdapter):
         uploaded = self._client.files.upload(
             file=jsonl.fill(file, lines), config=named | {"mime_type": "application/jsonl"}
         )
-        return str(self._client.batches.create(model=options["model"], src=uploaded.name, config=named).name)
+        once = named | {"http_options": {"retry_options": {"attempts": 1}}}
+        return str(self._client.batches.create(model=options["model"], src=uploaded.name, config=once).name)
 
     def get_batch(self, batch_id: str) -> BatchState:
         job = self._client.batches.get(name=batch_id)
@@ -89,37 +86,39 @@ class GoogleBatchAdapter(jsonl.JsonlAdapter):
     def iter_results(self, batch_id: str) -> Iterator[RawResultItem]:
         job = self._client.batches.get(name=batch_id)
         if job.dest and job.dest.file_name:
-            self._decoder = self._model(job.model.removeprefix("models/"))
             with TemporaryFile() as file:
                 self._client.files.download(file=job.dest.file_name, destination=file)
                 file.seek(0)
                 yield from self._results(file)
 
     def _read(self, line: Any) -> RawResultItem:
-        from pydantic_ai import AgentRunError
-        from pydantic_ai.models import batch
-
         key = line["key"]
         if "response" not in line:
             error = line.get("error") or {}
             if error.get("code") == _CANCELLED:
                 return jsonl.unanswered(key, "cancelled", "cancelled", error.get("message"), _CANCELLED)
             return jsonl.unanswered(key, "errored", "provider_error", error.get("message"), error.get("code"))
-        body = msgspec.json.encode(line["response"]).decode()
-        try:
-            response = self._decoder.batch_decode(
-                batch.BatchResult(custom_id=key, status="succeeded", body=body),
-                batch.BatchRequest(custom_id=key, messages=[]),
-            )
-        except AgentRunError as error:
-            return jsonl.unanswered(key, "errored", "provider_error", str(error), None)
-        output = ExtractedOutput("text" if response.text else "absent", response.text)
-        for call in response.tool_calls:
-            if call.tool_name == jsonl.OUTPUT_TOOL:
-                output = ExtractedOutput("json_value", value=call.args)
-        names = ("input_tokens", "output_tokens", "cache_read_tokens")
-        usage = (
-            {name: getattr(response.usage, name) for name in names} if response.usage.total_tokens else None
+        # pydantic-ai's batch_decode takes several times as long as all the rest of a task.
+        response = line["response"]
+        answer = (response.get("candidates") or [{}])[0]
+        reason = answer.get("finishReason") or response.get("promptFeedback", {}).get("blockReason")
+        output = _output(answer.get("content", {}).get("parts", []))
+        return jsonl.answered(
+            key, response.get("modelVersion"), _usage(response.get("usageMetadata")), reason, output
         )
-        reason = (response.provider_details or {}).get("finish_reason")
-        return jsonl.answered(key, response.model_name, usage, reason, output)
+
+
+def _usage(counted: Any) -> dict[str, int | None] | None:
+    return counted and {
+        "input_tokens": counted.get("promptTokenCount", 0) + counted.get("toolUsePromptTokenCount", 0),
+        "output_tokens": counted.get("candidatesTokenCount", 0) + counted.get("thoughtsTokenCount", 0),
+        "cache_read_tokens": counted.get("cachedContentTokenCount"),
+    }
+
+
+def _output(parts: list[Any]) -> ExtractedOutput:
+    for part in parts:
+        if (call := part.get("functionCall")) and call["name"] == jsonl.OUTPUT_TOOL:
+            return ExtractedOutput("json_value", value=call.get("args", {}))
+    text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
+    return ExtractedOutput("text" if text else "absent", text or None)

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from datetime import datetime, timedelta
+from functools import cache, lru_cache
 from tempfile import TemporaryFile
-from typing import IO, TYPE_CHECKING, Any, ClassVar, Self
+from typing import IO, TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
 
 import msgspec
@@ -29,7 +31,6 @@ from airflow_triage.provider.exceptions import LLMBatchLimitExceededError, LLMBa
 from airflow_triage.provider.extras import needs_extra
 
 if TYPE_CHECKING:
-    from airflow.sdk import Connection
     from pydantic_ai.models import Model
 
     from airflow_triage.provider.batch.output_schema import OutputSpec
@@ -39,6 +40,8 @@ log = logging.getLogger(__name__)
 # Encoding is slow, so it is done once for each kind of request, with these in place of the texts.
 ID, SYSTEM, PROMPT = (uuid4().hex for _ in range(3))
 OUTPUT_TOOL = "final_result"
+# Where an orphan's time of creation can lie, around the start of its upload.
+_CLOCK_ERROR, _LONGEST_UPLOAD = timedelta(minutes=15), timedelta(hours=2)
 _json = msgspec.json.encode
 
 
@@ -47,20 +50,12 @@ class JsonlAdapter(BatchAdapter):
     price_factor = 0.5
     reserved_params: ClassVar[frozenset[str]] = frozenset({"stream"})
     """Dropped from ``request_params``."""
-    _conn_id: str
 
     def __init__(
         self, *, api_key: str | None = None, base_url: str | None = None, client: Any = None
     ) -> None:
         with needs_extra(self.name, f"A batch for {self.name}"):
             super().__init__(client=client or self._connect(api_key, base_url))
-        self._models: dict[str, Model] = {}
-
-    @classmethod
-    def from_connection(cls, connection: Connection) -> Self:
-        adapter = super().from_connection(connection)
-        adapter._conn_id = connection.conn_id
-        return adapter
 
     @abstractmethod
     def _connect(self, api_key: str | None, base_url: str | None) -> Any: ...
@@ -132,36 +127,6 @@ class JsonlAdapter(BatchAdapter):
                 b"prompt": _json(request["prompt"]),
             }
 
-    def _model(self, name: str) -> Model:
-        from airflow_triage.provider.hooks.pydantic_ai import PydanticAIHook
-
-        if name not in self._models:
-            self._models[name] = PydanticAIHook(self._conn_id, f"{self.name}:{name}", []).get_conn()
-        return self._models[name]
-
-    def _encoded(self, model: str, has_system: bool, max_tokens: int, spec: OutputSpec) -> Any:
-        """Return pydantic-ai's body for the request: it knows how each model takes a schema."""
-        from pydantic_ai import ModelRequest, SystemPromptPart, ToolDefinition, UserPromptPart
-        from pydantic_ai.models import ModelRequestParameters, batch
-        from pydantic_ai.output import OutputObjectDefinition
-
-        parameters, name, schema = ModelRequestParameters(), spec.schema_name, spec.json_schema
-        if spec.is_structured:
-            parameters = ModelRequestParameters(
-                output_mode="auto",
-                output_object=OutputObjectDefinition(schema, name=name),
-                output_tools=[ToolDefinition(name=OUTPUT_TOOL, parameters_json_schema=schema, kind="output")],
-                allow_text_output=False,
-            )
-        system = [SystemPromptPart(SYSTEM)] if has_system else []
-        request = batch.BatchRequest(
-            custom_id=ID,
-            messages=[ModelRequest([*system, UserPromptPart(PROMPT)])],
-            model_settings={"max_tokens": max_tokens},
-            model_request_parameters=parameters,
-        )
-        return msgspec.json.decode(asyncio.run(self._model(model).batch_encode(request)).body)
-
     def _results(self, chunks: Iterable[bytes]) -> Iterator[RawResultItem]:
         for line in _split_lines(chunks):
             try:
@@ -169,6 +134,56 @@ class JsonlAdapter(BatchAdapter):
             except (LookupError, ValueError, TypeError, AttributeError) as error:
                 # The line would be the same on each try. Its request is reported as missing.
                 log.warning("Skipping a result that cannot be read: %.200r", error)
+
+
+def encoded(model_id: str, has_system: bool, max_tokens: int, spec: OutputSpec) -> Any:
+    """Return pydantic-ai's body for the request: it knows how each model takes a schema."""
+    schema = _json(spec.json_schema) if spec.is_structured else None
+    return msgspec.json.decode(_encoded(model_id, has_system, max_tokens, spec.schema_name, schema))
+
+
+@cache
+def _encoded(model_id: str, has_system: bool, max_tokens: int, name: str, schema_json: bytes | None) -> str:
+    from pydantic_ai import ModelRequest, SystemPromptPart, ToolDefinition, UserPromptPart
+    from pydantic_ai.models import ModelRequestParameters, batch
+    from pydantic_ai.output import OutputObjectDefinition
+
+    parameters = ModelRequestParameters()
+    if schema_json:
+        schema = msgspec.json.decode(schema_json)
+        parameters = ModelRequestParameters(
+            output_mode="auto",
+            output_object=OutputObjectDefinition(schema, name=name),
+            output_tools=[ToolDefinition(name=OUTPUT_TOOL, parameters_json_schema=schema, kind="output")],
+            allow_text_output=False,
+        )
+    system = [SystemPromptPart(SYSTEM)] if has_system else []
+    request = batch.BatchRequest(
+        custom_id=ID,
+        messages=[ModelRequest([*system, UserPromptPart(PROMPT)])],
+        model_settings={"max_tokens": max_tokens},
+        model_request_parameters=parameters,
+    )
+    return asyncio.run(_encoder(model_id).batch_encode(request)).body
+
+
+@cache
+def _encoder(model_id: str) -> Model:
+    from pydantic_ai.models import infer_model
+    from pydantic_ai.providers import infer_provider_class
+
+    # It sends nothing, and so needs no key.
+    return infer_model(model_id, lambda name: infer_provider_class(name)(api_key="none"))  # type: ignore[call-arg]
+
+
+def orphan_window(not_before: str) -> tuple[datetime, datetime]:
+    start = datetime.fromisoformat(not_before)
+    return start - _CLOCK_ERROR, start + _LONGEST_UPLOAD
+
+
+def opens_with_key(chunks: Iterable[bytes], key: str) -> bool:
+    """Whether a file of requests or results is ours. It may be anyone's, so only one line is read."""
+    return bool(re.search(rb'"custom_id":\s*"%b-' % key.encode(), next(_split_lines(chunks), b"")))
 
 
 def _split_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ pydantic-ai can batch only for the Responses API.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any
 
 from airflow_triage.provider.batch import jsonl
@@ -74,12 +75,22 @@ class OpenAIBatchAdapter(jsonl.JsonlAdapter):
     def find_orphaned_batch(
         self, idempotency_key: str, input_fingerprint: str, not_before: str
     ) -> str | None:
+        from openai import NotFoundError
+
+        (earliest, latest), unmarked = jsonl.orphan_window(not_before), []
         # To the end of the list, whose order is not documented.
-        batches = self._client.batches.list(limit=100)
-        ours = (
-            each.id for each in batches if (each.metadata or {}).get("idempotency_key") == idempotency_key
-        )
-        return next(ours, None)
+        for batch in self._client.batches.list(limit=100):
+            if (key := (batch.metadata or {}).get("idempotency_key")) == idempotency_key:
+                return str(batch.id)
+            if not key and earliest.timestamp() <= batch.created_at <= latest.timestamp():
+                unmarked.append(batch)
+        # A gateway may drop metadata, and rename files. The key is also in each request's id.
+        files = self._client.files.with_streaming_response
+        for batch in unmarked:
+            with suppress(NotFoundError), files.content(batch.input_file_id) as response:
+                if jsonl.opens_with_key(response.iter_bytes(), idempotency_key):
+                    return str(batch.id)
+        return None
 
     def iter_results(self, batch_id: str) -> Iterator[RawResultItem]:
         batch = self._client.batches.retrieve(batch_id)

@@ -13,6 +13,8 @@ from airflow_triage.provider.batch.base import BatchAdapter
 log = logging.getLogger(__name__)
 
 MAX_CONSECUTIVE_POLL_FAILURES = 5
+# OpenAI takes up to ten minutes to cancel a batch.
+_SECONDS_TO_STOP = 900
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Poller:
     cancel_on_timeout: bool
     ended: dict[str, str] = field(default_factory=dict)
     failures: int = 0
+    timed_out: bool = False
+    """The batches were cancelled at the deadline. What ran can be read, and counted, once they end."""
 
     @property
     def running(self) -> list[str]:
@@ -48,14 +52,23 @@ class Poller:
             return self._event(next(cut_short, "success"), "has ended.")
         if time.time() < self.end_time:
             return None
+        if self.cancel_on_timeout and not self.timed_out and cancel(self.adapter, self.running):
+            self.timed_out, self.end_time = True, time.time() + _SECONDS_TO_STOP
+            return None
         fate = "It is still running, and a retry re-attaches."
-        if self.cancel_on_timeout and cancel(self.adapter, self.running):
+        if self.timed_out:
             fate = "It was cancelled, and a retry submits the requests that did not run."
         return self._event("timeout", f"did not end within the timeout of {self.timeout} s. {fate}")
 
     def _event(self, status: str, what: str) -> dict[str, Any]:
         message = f"Batch {', '.join(self.running or self.batch_ids)} {what}"
-        return {"status": status, "batch_id": self.batch_ids[0], "counts": None, "message": message}
+        return {
+            "status": status,
+            "batch_id": self.batch_ids[0],
+            "counts": None,
+            "message": message,
+            "timed_out": self.timed_out,
+        }
 
 
 def cancel(adapter: BatchAdapter, batch_ids: Iterable[str]) -> bool:

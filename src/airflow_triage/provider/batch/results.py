@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from tempfile import TemporaryFile
@@ -11,11 +12,12 @@ from typing import Any
 
 import msgspec
 
-from airflow_triage.provider.batch.base import BatchAdapter, BatchState, RawResultItem
+from airflow_triage.provider.batch.base import BatchAdapter, BatchState, RawResultItem, http_status
 from airflow_triage.provider.batch.costs import Tally, save_usage
 from airflow_triage.provider.batch.dispatch import split_model_id
 from airflow_triage.provider.batch.ledger import Job, Ledger, LedgerStore, publish
 from airflow_triage.provider.batch.output_schema import OutputSpec, text_of
+from airflow_triage.provider.exceptions import LLMBatchJobError
 
 # A row's status, and its name in the manifest's counts.
 _COUNTED_AS = {
@@ -40,38 +42,70 @@ class Row(msgspec.Struct):
     finish_reason: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reader:
-    """Whatever it reads to the end goes to the usage page."""
+    """Reads a ledger's batches. Whatever it reads to the end goes to the usage page."""
 
     context: Any
+    store: LedgerStore
     adapter: BatchAdapter
     ledger: Ledger
     dropped: Counter[str] = field(default_factory=Counter)
 
-    def read(self, job: Job) -> Iterator[tuple[int, RawResultItem]]:
+    def states(self) -> dict[str, BatchState]:
+        with self._unless_gone():
+            return {job.batch_id: self.adapter.get_batch(job.batch_id) for job in self.ledger.jobs}
+
+    def read(self, job: Job, status: str) -> Iterator[tuple[int, RawResultItem]]:
         """Yield each result once, with the index of its request among the task's."""
-        indexes, tally, (_, model) = job.indexes, Tally(), split_model_id(self.ledger.model_id)
-        seen = bytearray(len(indexes))
-        for item in self.adapter.iter_results(job.batch_id):
-            if not 0 <= item.index < len(indexes):
-                self.dropped["out_of_range"] += 1
-            elif seen[item.index]:
-                self.dropped["duplicate"] += 1
-            else:
-                seen[item.index] = 1
-                tally.add(item, model)
-                yield indexes[item.index], item
-        if usage := tuple(tally.usage(self.adapter, self.ledger.llm_conn_id)):
+        indexes, (_, model) = job.indexes, split_model_id(self.ledger.model_id)
+        seen, tally, has_others = bytearray(len(indexes)), Tally(self.adapter, model), False
+        with self._unless_gone():
+            for item in self.adapter.iter_results(job.batch_id):
+                if not item.custom_id.startswith(job.key):
+                    self.dropped["out_of_range"] += 1
+                    has_others = True
+                elif not 0 <= item.index < len(indexes):
+                    self.dropped["out_of_range"] += 1
+                elif seen[item.index]:
+                    self.dropped["duplicate"] += 1
+                else:
+                    seen[item.index] = 1
+                    tally.add(item)
+                    yield indexes[item.index], item
+        if has_others and 1 not in seen:
+            raise LLMBatchJobError(
+                f"Batch {job.batch_id} is not this task's: its requests' ids do not start with {job.key}. "
+                f"Correct the batch_id in {self.store.path} and clear the task."
+            )
+        if status == "completed" and 1 not in seen:
+            raise self._gone(f"batch {job.batch_id} is complete, but has no result that can be read")
+        if usage := tuple(tally.usage(self.ledger.llm_conn_id)):
             save_usage(self.context, job, usage)
 
-    def settled(self, job: Job) -> list[int]:
+    def settled(self, job: Job, status: str) -> list[int]:
         """Return the requests of a job that a retry does not send again."""
-        return [index for index, item in self.read(job) if item.provider_status != "cancelled"]
+        return [index for index, item in self.read(job, status) if item.provider_status != "cancelled"]
+
+    @contextmanager
+    def _unless_gone(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if http_status(error) != 404:
+                raise
+            raise self._gone(error) from error
+
+    def _gone(self, reason: object) -> LLMBatchJobError:
+        return LLMBatchJobError(
+            "The vendor no longer has this task's batch or its results, or the key is now another "
+            f"account's ({reason}). Any results in {self.store.results} are as they were. "
+            f"To pay for a new batch, delete {self.store.path} and clear the task."
+        )
 
 
 def land(
-    reader: Reader, states: Mapping[str, BatchState], spec: OutputSpec, store: LedgerStore
+    reader: Reader, states: Mapping[str, BatchState], spec: OutputSpec
 ) -> tuple[dict[str, Any], Counter[str]]:
     """Write the results. Return the manifest, and how many requests each batch left for a retry."""
     counts: Counter[str] = Counter()
@@ -80,21 +114,20 @@ def land(
     with TemporaryFile() as file:
         for job in reversed(reader.ledger.jobs):
             status = states[job.batch_id].status
-            for row in _rows(reader, job, status, spec, store.prefix, written):
+            for row in _rows(reader, job, status, spec, written):
                 file.write(encode(row) + b"\n")
                 written[row.index] = 1
                 counts[row.status] += 1
                 if status in ("cancelled", "failed") and row.status in ("cancelled", "missing"):
                     left[job.batch_id] += 1
         file.seek(0)
-        publish(file, store.results)
-    return _manifest(reader, spec, store, counts), left
+        publish(file, reader.store.results)
+    return _manifest(reader, spec, counts), left
 
 
-def _rows(
-    reader: Reader, job: Job, status: str, spec: OutputSpec, prefix: str, written: bytearray
-) -> Iterator[Row]:
-    for index, item in reader.read(job):
+def _rows(reader: Reader, job: Job, status: str, spec: OutputSpec, written: bytearray) -> Iterator[Row]:
+    prefix = reader.store.prefix
+    for index, item in reader.read(job, status):
         if not written[index]:
             yield _row(f"{prefix}-{index}", index, item, reader.adapter, spec)
     unlisted = status if status in ("expired", "cancelled") else "missing"
@@ -119,8 +152,8 @@ def _row(custom_id: str, index: int, item: RawResultItem, adapter: BatchAdapter,
     return row
 
 
-def _manifest(reader: Reader, spec: OutputSpec, store: LedgerStore, counts: Counter[str]) -> dict[str, Any]:
-    ledger = reader.ledger
+def _manifest(reader: Reader, spec: OutputSpec, counts: Counter[str]) -> dict[str, Any]:
+    ledger, store = reader.ledger, reader.store
     whole = "succeeded" if counts["success"] == ledger.request_count else "partial"
     return {
         "schema_version": 1,

@@ -6,20 +6,18 @@ import logging
 import secrets
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_triage.provider.batch.base import BatchAdapter, BatchState
+from airflow_triage.provider.batch.base import BatchState, http_status
 from airflow_triage.provider.batch.inputs import Requests
-from airflow_triage.provider.batch.ledger import Job, Ledger, LedgerStore, flags
+from airflow_triage.provider.batch.ledger import Job, Ledger, flags
 from airflow_triage.provider.batch.polling import cancel
 from airflow_triage.provider.batch.results import Reader
 from airflow_triage.provider.exceptions import (
-    LLMBatchJobError,
     LLMBatchOrphanedIntentError,
     LLMBatchOrphanLookupError,
 )
@@ -39,13 +37,7 @@ class NotYetKnown(Exception):
         self.ledger, self.batch_ids = ledger, batch_ids
 
 
-@dataclass
-class Submission:
-    context: Any
-    store: LedgerStore
-    adapter: BatchAdapter
-    ledger: Ledger
-
+class Submission(Reader):
     def find_orphan(self, *, may_resubmit: bool) -> None:
         """Give an id to a job whose try stopped while sending it, or drop the job if it never arrived."""
         for job in [job for job in self.ledger.jobs if not job.batch_id]:
@@ -80,30 +72,20 @@ class Submission:
     def _remedy(self, job: Job) -> str:
         return (
             f"To settle it, look at the vendor for a batch of {len(job.indexes)} requests from about "
-            f"{job.sent_at:%F %T} UTC. In {self.store.path}, put its id in the empty batch_id, "
-            "or remove that job if there is none. Then clear the task."
+            f"{job.sent_at:%F %T} UTC, whose ids start with {job.key}. "
+            f"In {self.store.path}, put its id in the empty batch_id, or remove that job if there is none. "
+            "Then clear the task."
         )
-
-    def states(self) -> dict[str, BatchState]:
-        try:
-            return {job.batch_id: self.adapter.get_batch(job.batch_id) for job in self.ledger.jobs}
-        except Exception as error:
-            if _status(error) != 404:
-                raise
-            raise LLMBatchJobError(
-                f"The vendor no longer has this task's batch, or the key is now another account's ({error}). "
-                f"To pay for a new batch, delete {self.store.path} and clear the task."
-            ) from error
 
     def abandon(self) -> None:
         """Stop the jobs, and count what they cost."""
         self.find_orphan(may_resubmit=True)
-        running = {key: state for key, state in self.states().items() if state.status == "in_progress"}
-        if running and cancel(self.adapter, [key for key, state in running.items() if not state.cancelling]):
-            raise NotYetKnown(self.ledger, [*running])
+        states = self.states()
+        if running := [key for key, state in states.items() if state.status == "in_progress"]:
+            cancel(self.adapter, [key for key in running if not states[key].cancelling])
+            raise NotYetKnown(self.ledger, running)
         for job in self.ledger.jobs:
-            if job.batch_id not in running:
-                Reader(self.context, self.adapter, self.ledger).settled(job)
+            self.settled(job, states[job.batch_id].status)
 
     def unsent(self, states: dict[str, BatchState]) -> list[int]:
         """Return the requests that no job has run or will run."""
@@ -111,10 +93,8 @@ class Submission:
             raise NotYetKnown(self.ledger, stopping)
         covered: set[int] = set()
         for job in self.ledger.jobs:
-            is_cut_short = states[job.batch_id].status in ("cancelled", "failed")
-            kept = (
-                Reader(self.context, self.adapter, self.ledger).settled(job) if is_cut_short else job.indexes
-            )
+            status = states[job.batch_id].status
+            kept = self.settled(job, status) if status in ("cancelled", "failed") else job.indexes
             covered.update(kept)
             if kept:
                 log.info("Re-attaching to batch %s for %s requests.", job.batch_id, len(kept))
@@ -134,7 +114,7 @@ class Submission:
             try:
                 batch_id = self.adapter.submit(Requests(requests.fetch, some), **options | keys).batch_id
             except Exception as error:
-                if _status(error) in _REFUSALS:
+                if http_status(error) in _REFUSALS:
                     self._put(job, None)
                 raise
             log.info("Submitted batch %s with %s requests.", batch_id, size)
@@ -144,8 +124,3 @@ class Submission:
     def _put(self, old: Job, new: Job | None) -> None:
         jobs = {job.key: job for job in self.ledger.jobs} | {old.key: new}
         self.ledger = self.store.save(self.ledger.holding(filter(None, jobs.values())))
-
-
-def _status(error: Exception) -> Any:
-    # Google's SDK calls it code.
-    return getattr(error, "status_code", None) or getattr(error, "code", None)

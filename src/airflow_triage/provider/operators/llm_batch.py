@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
     from airflow_triage.provider.batch import BatchAdapter, BatchRequest
     from airflow_triage.provider.batch.ledger import Ledger
 
-# Airflow sends SIGKILL five seconds after SIGTERM.
-_SECONDS_TO_CANCEL = 4
 _ERRORS = {"timeout": LLMBatchTimeoutError, "error": LLMBatchJobError}
 
 
@@ -52,7 +49,7 @@ class LLMBatchOperator(BaseOperator):
 
     batch_id: str | None = None
     _killed = False
-    _running: tuple[BatchAdapter, list[str]] | None = None
+    _running: tuple[Callable[[], BatchAdapter], list[str]] | None = None
 
     def __init__(
         self,
@@ -145,23 +142,25 @@ class LLMBatchOperator(BaseOperator):
 
         self._running = None
         _raise_unless_ended(event)
-        return collect(self, context)
+        manifest = collect(self, context, timed_out=bool(event and event.get("timed_out")))
+        self.batch_id = manifest["batch_id"]
+        return manifest
 
     def on_kill(self) -> None:
         self._killed = True
         if self.cancel_on_kill and self._running:
             from airflow_triage.provider.batch.polling import cancel
 
-            # This is a signal handler, and the thread that it interrupted may hold the client's lock.
-            cancelling = threading.Thread(target=cancel, args=self._running, daemon=True)
-            cancelling.start()
-            cancelling.join(_SECONDS_TO_CANCEL)
+            # A new client: after execution_timeout the old one is closed, and at a signal it may be in use.
+            connect, batch_ids = self._running
+            with closing(connect()) as adapter:
+                cancel(adapter, batch_ids)
 
     def _given_requests(self, context: Context) -> Any:
         return self.requests
 
-    def _on_running(self, adapter: BatchAdapter, batch_ids: list[str]) -> None:
-        self._running = adapter, batch_ids
+    def _on_running(self, connect: Callable[[], BatchAdapter], batch_ids: list[str]) -> None:
+        self._running = connect, batch_ids
         if self._killed:
             self.on_kill()
             raise LLMBatchJobError("The task was stopped.")
@@ -187,7 +186,6 @@ class LLMBatchOperator(BaseOperator):
             self.defer(trigger=trigger, method_name=method, timeout=self.execution_timeout)
         poller = trigger.poller()
         with closing(poller.adapter):
-            self._on_running(poller.adapter, batch_ids if is_final else [])
             while not (event := poller.check()):
                 time.sleep(self.poll_interval)
         return event
