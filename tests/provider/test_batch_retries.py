@@ -325,7 +325,9 @@ def stop_after_one(rig):
 def test_after_a_kill_only_the_requests_that_did_not_run_are_sent_again(rig, vendor):
     stop_after_one(rig)
     if vendor == "google":
-        rig.vendors.end_all()
+        # Gemini shows a batch that is being cancelled as running.
+        with pytest.raises(errors.LLMBatchCancelledError):
+            rig.run()
     paid_once(rig, rig.run(lambda: iter(PROMPTS)))
     assert rig.batches[1].prompts == ["b", "c"]
     paid_once(rig, rig.run())

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Required, Self, TypedDict
 
+from msgspec import Struct
+
 from airflow_triage.provider.exceptions import LLMBatchLimitExceededError, LLMBatchModelMismatchError
 
 if TYPE_CHECKING:
@@ -41,8 +43,8 @@ class BatchState:
     """The batch is still in progress, but has been told to stop."""
 
 
-@dataclass(frozen=True)
-class RawResultItem:
+# These two are built for each result, and a Struct is built several times as fast.
+class RawResultItem(Struct, frozen=True):
     """The result of a batch's request at position ``index``, whose id is ``<idempotency_key>-<index>``."""
 
     custom_id: str
@@ -56,8 +58,7 @@ class RawResultItem:
     raw: Any = None
 
 
-@dataclass(frozen=True)
-class ExtractedOutput:
+class ExtractedOutput(Struct, frozen=True):
     """``json_value`` has ``value``. The other kinds have ``text``, which for ``absent`` is no answer."""
 
     kind: Literal["text", "json_text", "json_value", "absent"]

@@ -87,7 +87,7 @@ class JsonlAdapter(BatchAdapter):
 
     def submit(self, requests: Sequence[BatchRequest], **options: Any) -> SubmitResult:
         first = self._model_of(requests[0], options["model"], 0)
-        with TemporaryFile() as file:
+        with TemporaryFile(buffering=2**20) as file:
             lines = self._lines(requests, **options)
             return SubmitResult(self._create(lines, file, **options | {"model": first}))
 
@@ -111,9 +111,10 @@ class JsonlAdapter(BatchAdapter):
                 line = line.replace(_json(marker), name)
             return line
 
-        first = self._model_of(requests[0], options["model"], 0)
+        default = options["model"]
+        first = self._model_of(requests[0], default, 0)
         for index, request in enumerate(requests):
-            model = self._model_of(request, options["model"], index)
+            model = self._model_of(request, default, index) if "model" in request else default
             if model != first and not self.allows_per_request_model:
                 raise LLMBatchModelMismatchError(
                     f"A batch for {self.name} has one model, but request 0 has {first!r} "

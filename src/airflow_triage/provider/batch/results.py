@@ -111,7 +111,7 @@ def land(
     counts: Counter[str] = Counter()
     left: Counter[str] = Counter()
     written, encode = bytearray(reader.ledger.request_count), msgspec.json.Encoder().encode
-    with TemporaryFile() as file:
+    with TemporaryFile(buffering=2**20) as file:
         for job in reversed(reader.ledger.jobs):
             status = states[job.batch_id].status
             for row in _rows(reader, job, status, spec, written):
