@@ -92,14 +92,17 @@ def test_in_a_durable_run_that_call_fails_the_task_and_does_not_run_either(worke
 
 
 @pytest.mark.parametrize("durable", [False, True])
-def test_a_marked_tool_outside_the_code_pauses_the_task(worker, model, shop, ran, durable):
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_marked_tool_outside_the_code_pauses_the_task(worker, model, shop, ran, durable, wrapped):
     def refund() -> str:
         ran.append("refund")
         return "Refunded"
 
-    gated = FunctionToolset([Tool(refund, requires_approval=True)], id="gated")
+    gated, mode = FunctionToolset([Tool(refund, requires_approval=not wrapped)], id="gated"), CodeMode()
+    if wrapped:
+        gated, mode = gated.approval_required(), CodeMode(tools=["price", "settings"])
     model.play(TOTAL, Call("refund"), "Done")
-    assert worker.run(agent(shop, gated, capabilities=[CodeMode()], durable=durable)) is None
+    assert worker.run(agent(shop, gated, capabilities=[mode], durable=durable)) is None
     assert (offered(model), ran) == ({"run_code", "refund"}, [1, 2])
     assert (worker.submit("Approve"), ran) == ("Done", [1, 2, "refund"])
 

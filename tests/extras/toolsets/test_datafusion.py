@@ -1,13 +1,21 @@
 import asyncio
 import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from airflow.providers.common.sql.config import DataSourceConfig
+from airflow.sdk.execution_time.comms import ConnectionResult, GetConnection
 from airflow.sdk.log import mask_secret
 
 from airflow_triage.provider.toolsets import DataFusionToolset
+from scripts.loopback import serving
 from scripts.scripted_model import Call
 from tests.extras.toolsets.agents import agent, offered
 from tests.provider.agent_turn import replies
@@ -42,7 +50,9 @@ def test_an_agent_explores_corrects_itself_and_joins_two_formats(worker, model, 
         Call("query", sql=join),
         "North",
     )
+    before = set(psutil.Process().children())
     assert worker.run(agent(DataFusionToolset(sources))) == "North"
+    assert set(psutil.Process().children()) <= before
     tables, schema, mistake, totals = model.tool_results
     assert offered(model) == {"list_tables", "get_schema", "query"}
     assert json.loads(tables) == ["regions", "sales"]
@@ -51,19 +61,17 @@ def test_an_agent_explores_corrects_itself_and_joins_two_formats(worker, model, 
     assert json.loads(totals)["rows"] == [["North", 15], ["South", 20]]
 
 
-@pytest.mark.parametrize(
-    ("sql", "row"),
-    [
+def test_ordinary_queries_give_their_rows(sources):
+    cases = [
         ("SELECT s.id, r.id FROM sales s JOIN regions r ON r.id = s.id + 1 ORDER BY 1", [1, 2]),
         ("SELECT sold FROM sales ORDER BY 1;", ["1970-01-01 00:00:00.000000001"]),
         ("WITH t AS (SELECT * EXCEPT (sold) FROM sales) SELECT max(amount)::text FROM t", ["20"]),
         ('SELECT [1, 2], arrow_typeof("id"), rank() OVER (ORDER BY id) FROM sales', [[1, 2], "Int64", 1]),
         ("SELECT count(*) FILTER (WHERE name ~ '^N\\w+') FROM regions", [2]),
         ("DESCRIBE regions", ["id", "Int64", "YES"]),
-    ],
-)
-def test_ordinary_queries_give_their_rows(sources, sql, row):
-    assert json.loads(ask(sources, sql)[0])["rows"][0] == row
+    ]
+    statements, rows = zip(*cases, strict=True)
+    assert tuple(json.loads(answer)["rows"][0] for answer in ask(sources, *statements)) == rows
 
 
 def test_results_are_capped_and_masked(sources):
@@ -129,23 +137,10 @@ def test_a_partition_value_is_a_name_and_not_a_path(tmp_path):
     assert [path.relative_to(tmp_path).parts[0] for path in files(tmp_path)] == ["events", "events"]
 
 
-def test_a_query_is_held_to_its_time_and_memory(sources):
-    (slow,) = ask(sources, "SELECT sum(value % 7) FROM range(1000000000000000)", query_timeout=0.5)
-    assert "passed the limit of 0.5 s" in slow
-    (large,) = ask(sources, "SELECT array_agg(value) FROM range(10000000)", max_memory_bytes=2**20)
-    assert "ResourcesExhausted" in large
-
-
 def test_a_mistyped_source_fails_the_task(sources, tmp_path):
     missing = DataSourceConfig("", "returns", f"file://{tmp_path}/data/return/", "csv")
-    with pytest.raises(Exception, match="returns"):
+    with pytest.raises(ValueError, match="No csv data was found for 'returns'"):
         ask([*sources, missing], "SELECT 1")
-
-
-def test_other_frameworks_can_call_it(sources):
-    *_, query = DataFusionToolset(sources).airflow_tools()
-    result = asyncio.run(query.call({"sql": "SELECT count(*) FROM sales"}))
-    assert json.loads(result.content)["rows"] == [[3]]
 
 
 def test_bad_arguments_are_refused_when_the_dag_is_parsed(sources):
@@ -154,3 +149,80 @@ def test_bad_arguments_are_refused_when_the_dag_is_parsed(sources):
             DataFusionToolset(tables)
     with pytest.raises(ValueError, match="allow_writes must be True or False"):
         DataFusionToolset(sources, allow_writes="no")
+
+
+def processor_seconds():
+    this = psutil.Process()
+    return sum(sum(each.cpu_times()[:2]) for each in (this, *this.children(recursive=True)))
+
+
+def test_a_query_past_its_time_stops_and_the_next_one_runs(sources):
+    *_, query = DataFusionToolset(sources, query_timeout=1, allow_writes=True).airflow_tools()
+    cross = "SELECT max(a.value * b.value % 7) FROM range(200000) a, range(200000) b"
+    assert "passed the limit of 1 s" in asyncio.run(query.call({"sql": cross})).content
+    before = processor_seconds()
+    time.sleep(0.5)
+    assert processor_seconds() - before < 0.05
+    assert json.loads(asyncio.run(query.call({"sql": "SELECT 1"})).content)["rows"] == [[1]]
+
+
+def test_a_query_is_held_to_its_memory_even_where_datafusion_does_not_count(sources):
+    statements = (
+        "SELECT array_agg(value) FROM range(10000000)",
+        "CREATE TABLE t AS SELECT * FROM range(80000000)",
+    )
+    counted, uncounted = ask(sources, *statements, max_memory_bytes=2**20, allow_writes=True)
+    assert "ResourcesExhausted" in counted
+    assert "too much memory" in uncounted
+    assert "that you created are gone" in uncounted
+
+
+def test_a_source_is_read_with_the_connection_that_the_supervisor_gives(worker, model, monkeypatch):
+    signatures, send = [], worker.send
+
+    def refuse(exchange):
+        signatures.append(exchange.headers["Authorization"])
+        exchange.reply(403, b"")
+
+    def supervisor(msg):
+        if isinstance(msg, GetConnection) and msg.conn_id == "lake":
+            fields = {"conn_id": "lake", "conn_type": "wasb", "login": "acme", "password": "a2V5LTEyMzQ="}
+            return ConnectionResult(**dict.fromkeys(["host", "schema", "port", "extra"]) | fields)
+        return send(msg)
+
+    monkeypatch.setattr(worker, "send", supervisor)
+    model.play(Call("list_tables"))
+    with serving(refuse) as url:
+        monkeypatch.setenv("AZURE_STORAGE_ENDPOINT", url)
+        monkeypatch.setenv("AZURE_ALLOW_HTTP", "true")
+        with pytest.raises(Exception, match="403"):
+            worker.run(agent(DataFusionToolset([DataSourceConfig("lake", "sales", "az://a/sales/", "csv")])))
+    assert signatures[0].startswith("SharedKey acme:")
+
+
+KILLED_TASK = """
+from airflow_triage.provider.sql.file_process import FileProcess
+
+process = FileProcess()
+process.open([], 2**30)
+print("open", flush=True)
+process.call(60, "query", "SELECT max(a.value * b.value % 7) FROM range(200000) a, range(200000) b", 1, False)
+"""
+
+
+def test_a_killed_task_leaves_no_query_and_no_files(tmp_path):
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", KILLED_TASK], env=env, stdout=subprocess.PIPE) as task:
+        assert b"open\n" in task.stdout
+        (engine,) = psutil.Process(task.pid).children()
+        busy = engine.cpu_times().user + 0.1
+        while engine.cpu_times().user < busy:
+            time.sleep(0.02)
+        task.kill()
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(200):
+            if engine.status() == psutil.STATUS_ZOMBIE:
+                break
+            time.sleep(0.05)
+        assert engine.status() == psutil.STATUS_ZOMBIE
+    assert list(tmp_path.iterdir()) == []

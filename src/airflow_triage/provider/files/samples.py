@@ -15,7 +15,6 @@ from typing import Any
 from airflow_triage.provider.exceptions import LLMFileAnalysisLimitExceededError
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.files.reading import read_up_to
-from airflow_triage.provider.masking import dumps_masked
 
 # These formats are compressed inside, and even a sample unpacks whole blocks.
 MAX_UNPACKED_BYTES = 256 * 2**20
@@ -123,6 +122,8 @@ def _check_unpacked(size: int) -> None:
 
 
 def _with_schema(schema: str, records: Iterable[Any], rows: int) -> Sample:
+    from airflow_triage.provider.masking import dumps_masked
+
     lines = [dumps_masked(record) for record in records]
     return Sample("\n".join([f"Schema: {schema}", *lines]), rows, len(lines))
 

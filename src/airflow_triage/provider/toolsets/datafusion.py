@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from airflow_triage.provider.toolsets._threads import in_thread
+from airflow_triage.provider.toolsets._threads import turn
 from airflow_triage.provider.toolsets.base import AirflowToolset, at_least, validate_max_retries
 from airflow_triage.provider.toolsets.sql import MAX_ERROR_CHARS, SIGNATURES, check_settings
 
 if TYPE_CHECKING:
     from airflow.providers.common.sql.config import DataSourceConfig
     from pydantic_ai import RunContext, ToolsetTool
+
+    from airflow_triage.provider.sql.file_process import FileProcess
+
+_LOST = " The tables and views that you created are gone. Check before repeating an INSERT."
 
 
 class DataFusionToolset(AirflowToolset):
@@ -25,6 +28,7 @@ class DataFusionToolset(AirflowToolset):
     :param datasource_configs: The tables. SQL reaches no other file.
     :param allow_writes: Allow tables and views for this run, and `INSERT`, which adds a file to a source.
     :param max_memory_bytes: For joins, sorts and groups. Past it they spill to temporary files, or fail.
+        A query that takes over twice this and 256 MiB in any other way is stopped.
     """
 
     def __init__(
@@ -53,7 +57,8 @@ class DataFusionToolset(AirflowToolset):
         self._max_retries = validate_max_retries(max_retries)
         self._timeout = query_timeout
         self._max_memory_bytes = at_least(2**20, "max_memory_bytes", max_memory_bytes)
-        self._session: Any = None
+        self._process: FileProcess | None = None
+        self._line = object()
 
     @property
     def id(self) -> str:
@@ -64,8 +69,17 @@ class DataFusionToolset(AirflowToolset):
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         """A run sees neither the tables nor the list of files of an earlier one."""
         twin = copy.copy(self)
-        twin._session = None
+        twin._process, twin._line = None, object()
         return twin
+
+    async def __aenter__(self) -> Self:
+        # It loads while the model writes its first call.
+        self._running()
+        return self
+
+    async def __aexit__(self, *args: Any) -> None:
+        if self._process:
+            self._process.close()
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         names = ("list_tables", "get_schema", "query")
@@ -80,45 +94,42 @@ class DataFusionToolset(AirflowToolset):
 
         from airflow_triage.provider.masking import mask_secrets
 
-        # Outside the `try`: a source that cannot be opened is not the model's to correct.
-        await in_thread(self._open, owner=self)
-        try:
-            async with asyncio.timeout(self._timeout):
-                return await getattr(self, f"_{name}")(**tool_args)
-        except TimeoutError as error:
-            # The query runs for as long as a frame holds its stream.
-            traceback.clear_frames((error.__cause__ or error).__traceback__)
-            advice = (
-                "A write may still finish: check before repeating it." if self._allow_writes else "Read less."
-            )
-            raise ModelRetry(f"The {name} tool passed the limit of {self._timeout:g} s. {advice}") from error
-        except Exception as error:  # DataFusion has no classes of its own.
-            raise ModelRetry(
-                f"The {name} tool failed: {mask_secrets(str(error))[:MAX_ERROR_CHARS]}"
-            ) from error
+        # Not `self`, whose turn another framework's call to a writing tool already holds.
+        async with turn(self._line):
+            process = self._running()
+            try:
+                # A source that cannot be opened is not the model's to correct.
+                await self.run_blocking(process.open, self._sources, self._max_memory_bytes)
+                try:
+                    return await self.run_blocking(getattr(self, f"_{name}"), process, **tool_args)
+                except Exception as error:  # DataFusion has no classes of its own.
+                    reason = mask_secrets(str(error))[:MAX_ERROR_CHARS]
+                    lost = _LOST if self._allow_writes and not process.close.alive else ""
+                    raise ModelRetry(f"The {name} tool failed: {reason}{lost}") from error
+            except asyncio.CancelledError:
+                process.close()
+                raise
 
-    def _open(self) -> None:
-        from airflow_triage.provider.sql.file_engine import open_session
+    def _running(self) -> FileProcess:
+        from airflow_triage.provider.sql.file_process import FileProcess
 
-        self._session = self._session or open_session(self._sources, self._max_memory_bytes)
+        if not (self._process and self._process.close.alive):
+            self._process = FileProcess()
+        return self._process
 
-    async def _list_tables(self) -> str:
-        from airflow_triage.provider.sql import file_engine, results
+    def _list_tables(self, process: FileProcess) -> str:
+        from airflow_triage.provider.sql.results import compact
 
-        return results.compact(file_engine.table_names(self._session))
+        return compact(process.call(self._timeout, "table_names"))
 
-    async def _get_schema(self, table_name: str, name_contains: str | None = None) -> str:
-        from airflow_triage.provider.sql import file_engine, results
+    def _get_schema(self, process: FileProcess, table_name: str, name_contains: str | None = None) -> str:
+        from airflow_triage.provider.sql.results import schema_result
 
-        columns = await self.run_blocking(file_engine.columns_of, self._session, table_name)
-        return results.schema_result(columns, name_contains, self._max_columns, self._max_result_bytes)
+        columns = process.call(self._timeout, "columns_of", table_name)
+        return schema_result(columns, name_contains, self._max_columns, self._max_result_bytes)
 
-    async def _query(self, sql: str) -> str:
-        from airflow_triage.provider.sql import file_engine, results
+    def _query(self, process: FileProcess, sql: str) -> str:
+        from airflow_triage.provider.sql.results import query_result
 
-        started = await self.run_blocking(
-            file_engine.start, self._session, sql, self._max_rows, allow_writes=self._allow_writes
-        )
-        return results.query_result(
-            await file_engine.collect(*started), self._max_rows, self._max_result_bytes
-        )
+        rows = process.call(self._timeout, "query", sql, self._max_rows, self._allow_writes)
+        return query_result(rows, self._max_rows, self._max_result_bytes)
