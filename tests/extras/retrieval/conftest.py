@@ -13,8 +13,17 @@ from scripts.loopback import serving
 @pytest.fixture
 def bucket():
     """Storage that is not the local disk, and that only the connection `store` reaches."""
+    filesystem = MemoryFileSystem(skip_instance_cache=True)
+    # Instances share one store otherwise, and a path that lost its connection would still find the files.
+    filesystem.store, filesystem.pseudo_dirs = {}, [""]
+    attach("memory", conn_id="store").fs = filesystem
+    return filesystem
+
+
+@pytest.fixture
+def ambient():
+    """The storage that the worker's own credentials reach."""
     filesystem = MemoryFileSystem()
-    attach("memory", conn_id="store", fs=filesystem)
     yield filesystem
     filesystem.store.clear()
 
@@ -50,14 +59,19 @@ def embed():
 @pytest.fixture
 def embedder(embed, connect):
     """The model behind OpenAI's protocol, as the connection `llamaindex_default`."""
-    server = SimpleNamespace(requests=[])
+    server = SimpleNamespace(requests=[], counts=True)
 
     def handle(exchange):
         body = exchange.json()
         server.requests.append(body | {"key": exchange.headers["Authorization"]})
         vectors = (embed(text)[: body.get("dimensions")] for text in body["input"])
         data = [{"object": "embedding", "index": i, "embedding": vector} for i, vector in enumerate(vectors)]
-        exchange.reply(200, {"object": "list", "model": body["model"], "data": data})
+        usage = (
+            {"usage": {"prompt_tokens": 7 * len(data), "total_tokens": 7 * len(data)}}
+            if server.counts
+            else {}
+        )
+        exchange.reply(200, {"object": "list", "model": body["model"], "data": data, **usage})
 
     with serving(handle) as server.url:
         fields = {

@@ -63,9 +63,21 @@ def test_word_text_is_what_a_reader_sees(texts):
     body = (
         "<p><pPr><tabs><tab/></tabs></pPr><r><t>Pay </t></r><del><r><tab/><delText>5</delText></r></del>"
         "<ins><r><t>7</t></r></ins></p><sdt><sdtContent><p><r><t>Form</t></r></p></sdtContent></sdt>"
-        f"<p><r><Choice>{box}</Choice><Fallback>{box}</Fallback></r></p>"
+        f"<p><r><AlternateContent><Choice>{box}</Choice><Fallback>{box}</Fallback></AlternateContent></r></p>"
     )
     assert texts("a.docx", docx(body))[0].split() == ["Pay", "7", "Form", "Box"]
+
+
+def test_word_text_has_the_emoji_and_formulas_and_not_the_prompts_of_empty_fields(texts):
+    def run(text):
+        return f"<r><t>{text}</t></r>"
+
+    emoji = "<AlternateContent><Choice><symEx/></Choice><Fallback><t>🙂</t></Fallback></AlternateContent>"
+    half = f"<f><num>{run(1)}</num><den>{run(2)}</den></f>"
+    square = f"<sSup><e>{run(10)}</e><sup>{run(3)}</sup></sSup>"
+    field = f"<sdt><sdtPr><showingPlcHdr/></sdtPr><sdtContent>{run('Click here')}</sdtContent></sdt>"
+    body = f"<p><r>{emoji}</r>{field}</p><p><oMath>{half}{run('+')}{square}</oMath></p>"
+    assert texts("a.docx", docx(body)) == ["🙂\n\n(1)/(2)+10^(3)"]
 
 
 def test_a_json_field_is_the_text_and_the_rest_is_metadata(load):
@@ -137,6 +149,7 @@ def test_an_unusual_table_loses_no_value(texts, content, expected):
         ("a.pdf", pdf([""]), {}, "OCR"),
         ("a.pdf", pdf(["Hi"], password="x"), {}, "password"),
         ("a.pdf", pdf(["x" * 60_000] * 2), {"max_file_size_bytes": 100_000}, "pages unpack to over"),
+        ("a.docx", docx("<p><r><t>Title</t></r></p><altChunk/>"), {}, "Open it in Word"),
         ("a.docx", b"Text", {}, "not a zip"),
         ("a.docx", b"\xd0\xcf\x11\xe0", {}, "password, or is an old .doc"),
         ("a.docx", docx(" " * 2**21), {"max_file_size_bytes": 2**20}, "unpacks to over 1,048,576 bytes"),
@@ -198,6 +211,13 @@ def test_files_come_from_object_storage(load, bucket, path):
     bucket.pipe("docs/a/b.txt", b"Hi")
     (document,) = load(source_path=f"memory://{path}", source_conn_id="store")
     assert (document["text"], document["metadata"]["file_name"]) == ("Hi", "b.txt")
+
+
+@pytest.mark.parametrize("path", ["docs/", "docs/a.txt", "docs/*.txt", "none/"])
+def test_a_connection_that_cannot_be_used_is_the_error(load, ambient, path):
+    ambient.pipe("docs/a.txt", b"Hi")
+    with pytest.raises(ValueError, match="No filesystem registered"):
+        load(source_path=f"memory://{path}", source_conn_id="broken")
 
 
 def test_an_unreadable_file_can_be_skipped_whole_but_not_all_of_them(load, library):

@@ -1,9 +1,12 @@
+import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
-from airflow.sdk import DAG
+from airflow.sdk import DAG, task
 from airflow.serialization.serialized_objects import DagSerialization
 from llama_index.core import Document, StorageContext, VectorStoreIndex, load_index_from_storage
+from llama_index.core.node_parser import SentenceSplitter
 
 from airflow_triage.provider.hooks.llamaindex import LlamaIndexHook
 from airflow_triage.provider.operators.document_loader import DocumentLoaderOperator
@@ -61,6 +64,48 @@ def test_an_index_is_kept_in_object_storage(build, search, bucket):
     assert best["text"] == DOCUMENTS[0]["text"]
 
 
+def test_a_connection_that_cannot_be_used_fails_before_anything_is_paid_or_written(build, embedder, ambient):
+    with pytest.raises(ValueError, match="No filesystem registered"):
+        build(persist_dir="memory://indexes/pets", persist_conn_id="broken")
+    assert (ambient.find("indexes"), embedder.requests) == ([], [])
+
+
+def test_each_request_reaches_the_usage_page(worker, build, search, embedder):
+    build(embed_model="text-embedding-3-small")
+    search(embed_model="text-embedding-3-small")
+    build(embed_model=LlamaIndexHook().get_embedding_model())
+    embedder.counts = False
+    search()
+    assert [(used.model, used.input_tokens, used.cost_usd) for used in worker.usage] == [
+        ("text-embedding-3-small", 14, pytest.approx(14 * 0.02e-6)),
+        ("text-embedding-3-small", 7, pytest.approx(7 * 0.02e-6)),
+        ("all-MiniLM-L6-v2", 14, None),
+        ("all-MiniLM-L6-v2", None, None),
+    ]
+    assert {used.conn_id for used in worker.usage} == {"llamaindex_default"}
+
+
+def test_a_task_of_ones_own_is_metered_too(worker, embedder):
+    @task
+    def embed():
+        return asyncio.run(LlamaIndexHook().get_embedding_model().aget_text_embedding("Hi"))
+
+    with DAG("own"):
+        assert len(worker.run(embed())) == 384
+    assert [used.input_tokens for used in worker.usage] == [7]
+
+
+def test_chunks_are_those_of_llamaindex_with_its_own_defaults(build, monkeypatch):
+    # Only the stop words, which splitting does not use, and which NLTK will not open through a hard link.
+    monkeypatch.setattr("nltk.corpus.stopwords", SimpleNamespace(words=lambda language: []))
+    text = 'Dr. Lee paid $3.50, e.g. by card. "Why?" she asked... 好的。No (see fig. 2)!\n\n\nNext. ' * 12
+    document = {"text": text, "metadata": {"file_name": "a.md"}}
+    expected = SentenceSplitter(chunk_size=70, chunk_overlap=20)([Document(**document)])
+    chunks = build(documents=[document], chunk_size=70, chunk_overlap=20)["chunks"]
+    assert [chunk["text"] for chunk in chunks] == [node.text for node in expected]
+    assert len(chunks) > 5
+
+
 def test_each_chunk_is_embedded_once_and_returned_with_its_own_vector(build, embedder, embed):
     text = " ".join(f"Order {number} was shipped late." for number in range(60))
     chunks = build(documents=[{"text": text}, {"text": " "}], chunk_size=64, chunk_overlap=0)["chunks"]
@@ -95,6 +140,10 @@ def test_building_again_replaces_the_index_unless_there_is_no_text(build, search
         ({"embed_model": "text-embedding-3-small"}, "was made with all-MiniLM-L6-v2"),
         ({"embedding_kwargs": {"dimensions": 64}}, "vectors of 384 numbers, and the query's has 64"),
         ({"embedding_kwargs": {"dimension": 64}}, "would ignore these embedding_kwargs: dimension"),
+        (
+            {"embedding_kwargs": {"model": "text-embedding-3-large"}},
+            "would ignore these embedding_kwargs: model",
+        ),
         ({"embed_model": 3}, "a name or a BaseEmbedding"),
         ({"query": " "}, "query must be some text"),
     ],

@@ -9,6 +9,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from airflow_triage.provider.files.storage import connected_path
+
 log = logging.getLogger(__name__)
 
 # Hidden files, and the lock that Word keeps beside an open document.
@@ -45,9 +47,7 @@ def find_files(
 
 
 def _path(source: str, conn_id: str | None) -> Any:
-    from airflow.sdk import ObjectStoragePath
-
-    return ObjectStoragePath(source, conn_id=conn_id) if "://" in source else Path(source)
+    return connected_path(source, conn_id) if "://" in source else Path(source)
 
 
 def _parts(path: Any) -> list[str]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from airflow.sdk import ObjectStoragePath
 
 from airflow_triage.provider.extras import needs_extra
+from airflow_triage.provider.files.storage import connected_path
 
 with needs_extra("llamaindex", "A vector index"):
     from llama_index.core import QueryBundle, StorageContext, VectorStoreIndex, load_index_from_storage
@@ -39,8 +39,7 @@ class _Vectors(SimpleVectorStore):
             stream.write(msgspec.json.encode(self.data))
 
 
-def save_index(nodes: list[BaseNode], model: BaseEmbedding, folder: str, conn_id: str | None) -> None:
-    root = _root(folder, conn_id)
+def save_index(nodes: list[BaseNode], model: BaseEmbedding, root: Any) -> None:
     storage = StorageContext.from_defaults(vector_store=_Vectors())
     index = VectorStoreIndex(nodes, storage_context=storage, embed_model=model)
     root.mkdir(parents=True, exist_ok=True)
@@ -53,7 +52,7 @@ def save_index(nodes: list[BaseNode], model: BaseEmbedding, folder: str, conn_id
 def search_index(
     query: str, top_k: int, model: BaseEmbedding, folder: str, conn_id: str | None
 ) -> list[NodeWithScore]:
-    root = _root(folder, conn_id)
+    root = index_root(folder, conn_id)
     if not (root / _VECTORS).is_file():
         raise FileNotFoundError(f"There is no index at {folder}. Name an embedding task's persist_dir.")
     index, stored, manifest = _load(root, model, folder)
@@ -97,7 +96,7 @@ def _load(
     return index, data.embedding_dict, manifest
 
 
-def _root(folder: str, conn_id: str | None) -> Any:
+def index_root(folder: str, conn_id: str | None) -> Any:
     if "://" in folder:
-        return ObjectStoragePath(folder, conn_id=conn_id)
-    return ObjectStoragePath(f"file://{Path(folder).absolute()}")
+        return connected_path(folder, conn_id)
+    return connected_path(f"file://{Path(folder).absolute()}", None)

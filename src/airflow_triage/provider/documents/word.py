@@ -18,8 +18,18 @@ from airflow_triage.provider.files.reading import decode
 _MAX_TAGS = 10_000_000
 _OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# Formatting, tracked removals, and the second copy of a text box that is kept for old readers.
-_UNSEEN = {"pPr", "rPr", "tblPr", "trPr", "tcPr", "sdtPr", "del", "moveFrom", "Fallback"}
+# Formatting and tracked removals.
+_UNSEEN = {"pPr", "rPr", "tblPr", "trPr", "tcPr", "sdtPr", "del", "moveFrom"}
+# Without these, a half would read as 12, and ten cubed as 103.
+_FORMULAS = {
+    "num": "({})/",
+    "den": "({})",
+    "sup": "^({})",
+    "sub": "_({})",
+    "rad": "√({})",
+    "deg": "degree {}: ",
+    "d": "({})",
+}
 
 
 def word_text(data: bytes, options: Options) -> Iterator[Part]:
@@ -53,15 +63,18 @@ def _xml(archive: zipfile.ZipFile, name: str, options: Options) -> Element:
 
 def _blocks(parent: Element) -> Iterator[str]:
     """Each paragraph, and each row of a table."""
-    for child in parent:
-        name = _name(child.tag)
+    for name, child in _seen(parent):
         if name == "p":
             if (text := _text(child)).strip():
                 yield text
         elif name == "tr":
             if any(cells := list(_cells(child))):
                 yield " | ".join(cells)
-        elif name not in _UNSEEN:
+        elif name == "altChunk":
+            raise ValueError("part of it is embedded in another format. Open it in Word and save it again.")
+        elif name == "AlternateContent":
+            yield from next(filter(None, ([*_blocks(version)] for version in child)), ())
+        else:
             yield from _blocks(child)
 
 
@@ -75,15 +88,25 @@ def _cells(row: Element) -> Iterator[str]:
 
 def _text(parent: Element) -> str:
     text = ""
-    for child in parent:
-        name = _name(child.tag)
+    for name, child in _seen(parent):
         if name == "t":
             text += child.text or ""
         elif name == "txbxContent":
             text += "\n".join(["", *_blocks(child), ""])
-        elif name not in _UNSEEN:
-            text += _CHARACTERS.get(name) or _text(child)
+        elif name == "AlternateContent":
+            # A text box is in both versions, and an emoji only in that for old readers.
+            text += next(filter(None, map(_text, child)), "")
+        elif inner := _CHARACTERS.get(name) or _text(child):
+            text += _FORMULAS[name].format(inner) if name in _FORMULAS else inner
     return text
+
+
+def _seen(parent: Element) -> Iterator[tuple[str, Element]]:
+    for child in parent:
+        name = _name(child.tag)
+        # An empty form field holds a prompt, such as "Click here to enter text".
+        if name not in _UNSEEN and (name != "sdt" or child.find("{*}sdtPr/{*}showingPlcHdr") is None):
+            yield name, child
 
 
 @lru_cache(1024)

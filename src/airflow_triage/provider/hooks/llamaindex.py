@@ -51,13 +51,18 @@ class LlamaIndexHook(BaseHook):
     def get_embedding_model(self) -> BaseEmbedding:
         with needs_extra("llamaindex", "LlamaIndexHook"):
             from llama_index.embeddings.openai import OpenAIEmbedding  # type: ignore[import-untyped]
-        known = {*inspect.signature(OpenAIEmbedding.__init__).parameters, *OpenAIEmbedding.model_fields}
+
+            from airflow_triage.provider.documents.metering import MeteredEmbedding
+        taken = {*inspect.signature(OpenAIEmbedding.__init__).parameters, *OpenAIEmbedding.model_fields}
+        known = taken - {"model"}
         if unknown := sorted(self.embedding_kwargs.keys() - known):
             raise ValueError(f"OpenAIEmbedding would ignore these embedding_kwargs: {', '.join(unknown)}.")
         connection = self.get_connection(self.embed_conn_id)
         # Unlike `model`, `model_name` is not checked against a list of OpenAI's own.
         arguments = {"model_name": self._model("embed_model", connection), **self.embedding_kwargs}
-        model: BaseEmbedding = OpenAIEmbedding(**_with_credentials(arguments, connection))
+        model: BaseEmbedding = MeteredEmbedding(
+            conn_id=self.embed_conn_id, **_with_credentials(arguments, connection)
+        )
         return model
 
     def get_llm(self) -> LLM:

@@ -46,16 +46,18 @@ class LlamaIndexEmbeddingOperator(EmbeddingModelOperator):
         with needs_extra("llamaindex", "LlamaIndexEmbeddingOperator"):
             from llama_index.core.schema import MetadataMode
 
-        from airflow_triage.provider.documents.index import save_index
+        from airflow_triage.provider.documents.index import index_root, save_index
 
         model, nodes = self.embedding_model(), self._split()
         if self.persist_dir and not nodes:
             raise ValueError(f"No document has text, so the index at {self.persist_dir} is left as it is.")
+        # Before the vectors are paid for, since the connection may be wrong.
+        root = index_root(str(self.persist_dir), self.persist_conn_id) if self.persist_dir else None
         vectors = model.get_text_embedding_batch([node.get_content(MetadataMode.EMBED) for node in nodes])
         for node, vector in zip(nodes, vectors, strict=True):
             node.embedding = vector
-        if self.persist_dir:
-            save_index(nodes, model, str(self.persist_dir), self.persist_conn_id)
+        if root is not None:
+            save_index(nodes, model, root)
         self.log.info("Embedded %d documents as %d chunks", len(self.documents), len(nodes))
         return {
             "document_count": len(self.documents),

@@ -1,0 +1,77 @@
+"""LlamaIndex's OpenAI embedding model, with a usage record for each request."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+from uuid import uuid4
+
+from airflow.sdk import get_current_context
+from genai_prices import Usage, calc_price
+from llama_index.embeddings.openai import OpenAIEmbedding  # type: ignore[import-untyped]
+
+from airflow_triage.records import FORMAT_VERSION, ModelUsage, TaskTry, UsageRecord, save_record
+
+log = logging.getLogger(__name__)
+
+
+class MeteredEmbedding(OpenAIEmbedding):  # type: ignore[misc]
+    """LlamaIndex drops the count of tokens, so this stands between it and the client."""
+
+    conn_id: str = ""
+
+    def _get_client(self) -> Any:
+        client = super()._get_client()
+
+        def create(**arguments: Any) -> Any:
+            response = None
+            try:
+                return (response := client.embeddings.create(**arguments))
+            finally:
+                self._record(response)
+
+        return SimpleNamespace(embeddings=SimpleNamespace(create=create))
+
+    def _get_aclient(self) -> Any:
+        client = super()._get_aclient()
+
+        async def create(**arguments: Any) -> Any:
+            response = None
+            try:
+                return (response := await client.embeddings.create(**arguments))
+            finally:
+                await asyncio.to_thread(self._record, response)
+
+        return SimpleNamespace(embeddings=SimpleNamespace(create=create))
+
+    def _record(self, response: Any) -> None:
+        try:
+            context: Any = get_current_context()
+        except RuntimeError:
+            return
+        try:
+            ti = context["ti"]
+            map_index = -1 if ti.map_index is None else ti.map_index
+            task = TaskTry(str(ti.id), ti.dag_id, ti.run_id, ti.task_id, map_index)
+            used = (self._usage(getattr(getattr(response, "usage", None), "prompt_tokens", None)),)
+            record = UsageRecord(
+                version=FORMAT_VERSION, id=uuid4().hex, task=task, purpose="embedding", usage=used
+            )
+            save_record(record, context["task_state_store"])
+        except Exception as error:
+            # The vectors are paid for, and failing here would pay for them again.
+            log.warning("Could not store the usage of an embedding request: %s", error)
+
+    def _usage(self, tokens: int | None) -> ModelUsage:
+        names = (self.conn_id, self.model_name, "openai")
+        if not tokens:
+            return ModelUsage(*names)
+        cost = None
+        with suppress(LookupError, ValueError):
+            cost = float(
+                calc_price(Usage(input_tokens=tokens), self.model_name, provider_id="openai").total_price
+            )
+        return ModelUsage(*names, tokens, 0, 0, cost)
