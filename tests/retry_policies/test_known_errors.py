@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from airflow.providers.standard.exceptions import HITLRejectException
 from pydantic_ai.exceptions import (
@@ -10,6 +12,7 @@ from pydantic_ai.exceptions import (
 
 from airflow_triage.provider.hooks.pydantic_ai import PydanticAIHook
 from airflow_triage.retry_policies import LLMRetryPolicy, RetryAction, TriageRetryPolicy
+from scripts.loopback import serving
 
 
 def test_the_exception_of_a_model_says_exactly_what_to_do(llm, context):
@@ -48,3 +51,26 @@ def test_the_exception_of_a_model_says_exactly_what_to_do(llm, context):
 )
 def test_the_class_decides_whatever_the_text_says(error, reason):
     assert TriageRetryPolicy().evaluate(error, 1, 3).reason.startswith(reason)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "action", "category"),
+    [
+        (400, "ServiceQuotaExceededException", RetryAction.RETRY, "rate_limit"),
+        (403, "ExpiredTokenException", RetryAction.RETRY, "transient"),
+        (403, "AccessDeniedException", RetryAction.FAIL, "auth"),
+    ],
+)
+def test_bedrock_errors_that_pass_are_retried_whatever_their_class(connect, status, code, action, category):
+    def refuse(exchange):
+        exchange.json()
+        exchange.reply(status, {"message": "No"}, {"x-amzn-ErrorType": code})
+
+    with serving(refuse) as url:
+        extra = {"model": "us.amazon.nova-lite-v1:0", "base_url": url, "region_name": "us-east-1"}
+        extra |= {"aws_access_key_id": "k-1", "aws_secret_access_key": "s-1"}
+        connect("bedrock", json.dumps({"conn_type": "pydanticai_bedrock", "extra": extra}))
+        with pytest.raises(RuntimeError) as raised:
+            PydanticAIHook.get_hook("bedrock").create_agent(instructions="x").run_sync("x")
+    decision = TriageRetryPolicy().evaluate(raised.value, 1, 3)
+    assert (decision.action, f"({category}, error class)" in decision.reason) == (action, True)

@@ -31,6 +31,13 @@ _CATEGORIES = {
     "ToolApprovalError": "transient",
     "LLMFileAnalysisError": "data",
 }
+# pydantic-ai files these of Bedrock's under hopeless classes. AWS says to resubmit after the first,
+# and a new try fetches new credentials.
+_PASSING_CODES = {
+    "servicequotaexceededexception": "rate_limit",
+    "expiredtokenexception": "transient",
+    "expiredtoken": "transient",
+}
 _STOPS = {
     "UsageLimitExceeded": "Model budget spent",
     "HITLRejectException": "Rejected in review",
@@ -59,4 +66,7 @@ def known_error_layer(categories: Mapping[str, ErrorCategory]) -> Layer:
 def _known(error: BaseException, categories: Mapping[str, ErrorCategory]) -> tuple[str, str] | None:
     kinds = (kind.__name__ for kind in type(error).__mro__ if kind.__module__.startswith(_PACKAGES))
     kind = next((kind for kind in kinds if kind in _CATEGORIES), "")
-    return (kind, _CATEGORIES[kind]) if _CATEGORIES.get(kind) in categories else None
+    if not kind:
+        return None
+    name = _PASSING_CODES.get(str(getattr(error, "provider_error_code", "")).lower(), _CATEGORIES[kind])
+    return (kind, name) if name in categories else None
