@@ -11,6 +11,7 @@ from airflow.sdk.exceptions import AirflowTaskTimeout, DownstreamTasksSkipped
 from pydantic import BaseModel
 from pydantic_ai import UsageLimits
 from pydantic_ai.exceptions import ModelHTTPError, RunCancelled, UsageLimitExceeded
+from pydantic_ai.models.wrapper import WrapperModel
 
 from airflow_triage.provider.exceptions import LowConfidenceError
 from airflow_triage.provider.hooks.pydantic_ai import PydanticAIHook
@@ -109,6 +110,20 @@ def test_an_agent_in_a_plain_task_is_metered_whichever_model_it_runs(worker, mod
     with DAG("d"):
         assert worker.run(plain()) == ["a", "b", "c"]
     assert [used.conn_id for used in worker.usage] == ["llm", ""]
+
+
+def test_a_model_is_not_taken_for_a_replay_because_of_its_name(worker, model):
+    class DurableModel(WrapperModel): ...
+
+    @task
+    def plain():
+        hook = PydanticAIHook("llm")
+        return hook.create_agent(instructions="x").run_sync("1", model=DurableModel(hook.get_conn())).output
+
+    model.play("a")
+    with DAG("d"):
+        assert worker.run(plain()) == "a"
+    assert len(worker.usage) == 1
 
 
 @pytest.mark.parametrize("limits", [{"request_limit": "{{ 1 + 1 }}"}, {"cost_limit": "0.0003"}])

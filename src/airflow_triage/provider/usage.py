@@ -144,8 +144,8 @@ class MeterOtherModels(AbstractCapability[Any]):
 
 
 def _is_accounted_for(model: Model) -> bool:
-    # Above a durable model, a replayed step would look like a request.
-    if isinstance(model, MeteredModel) or type(model).__name__ == "DurableModel":
+    # Above a durable model, a replayed step would look like a request. Its class is private, its package not.
+    if isinstance(model, MeteredModel) or type(model).__module__.startswith("pydantic_ai.durable_exec."):
         return True
     inner = [model.wrapped] if isinstance(model, WrapperModel) else getattr(model, "models", ())
     return any(map(_is_accounted_for, inner))
