@@ -10,6 +10,7 @@ import pytest
 import strands
 from openai import AsyncOpenAI
 from pydantic import BaseModel
+from strands.models.openai_responses import OpenAIResponsesModel
 from strands.storage import InMemoryStorage
 
 from airflow_triage.provider.durable.openai_agents import run_durably, run_durably_sync
@@ -262,6 +263,13 @@ def test_strands_saves_no_secret(attempt, model, depot, worker):
     assert worker.stored == {}
     fails(attempt, partial(on_strands, model.url, depot, tools=[login]))
     assert "ada:***" in saved(worker)
+
+
+def test_strands_refuses_a_model_whose_vendor_keeps_the_conversation(attempt, model):
+    access = {"api_key": drivers.KEY, "base_url": f"{model.url}/v1"}
+    stateful = OpenAIResponsesModel(client_args=access, model_id=drivers.GPT, stateful=True)
+    fails(attempt, partial(invoke_durably, partial(strands.Agent, stateful), "Count"), match="stateful")
+    assert model.requests == []
 
 
 def test_strands_counts_retries_across_its_checkpoints(attempt, model, depot):

@@ -1,11 +1,13 @@
 """What every adapter promises, with its real SDK against a loopback model."""
 
+import asyncio
 import json
+import multiprocessing
 from types import SimpleNamespace
 
 import pytest
 
-from airflow_triage.provider.tools import ToolCallError, _reporting
+from airflow_triage.provider.tools import ToolCallError, _reporting, collect_tools
 from scripts.scripted_model import Call
 from tests.extras.frameworks.drivers import DRIVERS
 
@@ -76,3 +78,21 @@ def test_any_other_error_fails_the_task_before_the_next_request(framework, model
     assert isinstance(chain[-1], ConnectionRefusedError)
     assert "Refused for ***" in str(chain[0])
     assert "tul1p" not in repr(chain)
+
+
+def test_what_has_no_tools_to_give_is_named(depot):
+    for wrong in ([depot], depot.prefixed("our")):
+        with pytest.raises(TypeError, match=f"not a {type(wrong).__name__}"):
+            collect_tools([wrong])
+
+
+def test_a_forked_process_does_not_wait_for_its_parents_threads(depot):
+    (tool,) = depot.airflow_tools()
+
+    def count():
+        assert asyncio.run(asyncio.wait_for(tool.call({"what": "vans"}), 20)).content == "0 vans"
+
+    count()
+    (child := multiprocessing.get_context("fork").Process(target=count)).start()
+    child.join()
+    assert child.exitcode == 0

@@ -52,7 +52,7 @@ def strands_function_tool(url, depot):
     return "input", lambda: str(outer("Count")).strip()
 
 
-def adk_agent_tool(url, depot, mode=None):
+def adk_agent_tool(url, depot, mode=None, **options):
     from anthropic import AsyncAnthropic
     from google.adk.agents import LlmAgent
     from google.adk.models.anthropic_llm import AnthropicLlm
@@ -64,7 +64,7 @@ def adk_agent_tool(url, depot, mode=None):
     async def ask():
         async with AsyncAnthropic(api_key=drivers.KEY, base_url=url) as client:
             model = AnthropicLlm(model=drivers.CLAUDE, client=client)
-            inner = LlmAgent(name="clerk", model=model, tools=[AirflowTools(depot)], mode=mode)
+            inner = LlmAgent(name="clerk", model=model, tools=[AirflowTools(depot)], mode=mode, **options)
             parts = (
                 {"sub_agents": [inner], "tools": [AirflowTools()]} if mode else {"tools": [AgentTool(inner)]}
             )
@@ -128,3 +128,10 @@ def test_a_failure_ends_the_outer_run_too_and_no_later_one(nest, model, depot):
 
     model.script[:] = delegate, Call("count", what="typo"), "Inner", "Outer"
     assert ask() == "Outer"
+
+
+def test_adks_error_callback_does_not_keep_a_failed_run_going(model, depot):
+    _, ask = adk_agent_tool(model.url, depot, on_tool_error_callback=lambda **_: {"error": "Sorry"})
+    model.play(Call("clerk", request="Count"), Call("count", what="remote"), "Inner", "Outer")
+    failure_of(ask)
+    assert len(model.requests) == 2

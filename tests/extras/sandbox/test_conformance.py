@@ -49,6 +49,14 @@ def test_a_command_returns_its_streams_and_status_exactly(backend, start):
         assert not isinstance(caught.value, SandboxTerminalError)
 
 
+def test_reopening_a_stream_loses_nothing_and_a_background_process_may_go_on_writing(backend, start):
+    box = start(backend)
+    result = box.run("echo a; echo b >&2; echo c >/dev/stdout; echo d | tee /dev/stderr")
+    assert (result.stdout, result.stderr) == ("a\nc\nd\n", "b\nd\n")
+    assert box.run("mkfifo go done; (cat go && echo still here >done) & echo now").stdout == "now\n"
+    assert box.run("echo late >go; cat done").stdout == "still here\n"
+
+
 def test_only_the_end_of_long_output_is_kept(backend, start):
     result = start(backend).run("seq 300000; printf 1234567 >&2", limit=7)
     assert (result.stdout, result.stdout_truncated) == ("300000\n", True)
@@ -89,6 +97,13 @@ def test_files_round_trip_under_any_name(backend, start):
     assert sorted(box.list_directory(".")) == [("-", False), ("a b", True)]
     assert box.read_file(f"/workspace/a b/{names[2]}", max_bytes=99) == names[2].encode()
     assert box.read_file("-", max_bytes=1) == b""
+
+
+def test_a_tilde_is_the_home_that_commands_see(backend, start):
+    box = start(backend, env={"HOME": "/tmp/home"})
+    box.write_file("~/a b", b"x")
+    assert box.run("cat ~/'a b'").stdout == "x"
+    assert box.list_directory("~") == [("a b", False)]
 
 
 def test_large_files_cross_in_pieces(backend, start):

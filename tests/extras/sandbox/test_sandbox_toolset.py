@@ -163,9 +163,20 @@ def test_a_killed_task_stops_its_command_and_exports_nothing(backend, worker, mo
     assert not [*tmp_path.iterdir()]
 
 
-def test_a_destination_that_is_no_url_fails_before_the_model_is_paid(backend, worker, model):
-    with pytest.raises(SandboxTerminalError, match="not a file's URL"):
-        worker.run(agent(SandboxToolset(backend, exports={"a": "{{ none }}"})))
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("{{ none }}", "not a file's URL"),
+        ("s3://bucket", "not a file's URL"),
+        ("nosuch://bucket/key", "nosuch"),
+        ("file://{{ folder }}", "is a directory"),
+        ("file://{{ folder }}/a", "same URL"),
+    ],
+)
+def test_a_bad_destination_fails_before_the_model_is_paid(backend, worker, model, tmp_path, url, message):
+    toolset = SandboxToolset(backend, exports={"a": f"file://{tmp_path}/a", "b": url})
+    with pytest.raises(SandboxTerminalError, match=message):
+        worker.run(agent(toolset), folder=str(tmp_path))
     assert not model.requests
 
 
@@ -237,8 +248,8 @@ def test_an_attached_sandbox_lasts_through_approval_and_review(backends, start, 
     assert worker.run(agent(toolset, GATED, enable_hitl_review=True), handle=box.handle) is None
     assert "airflow_holder" not in box.read_tags()
     worker.respond("Approve")
-    worker.respond(worker.requests[-1].options[2], reason="Again")
-    assert worker.respond("Approve") == "Second"
+    worker.submit("Request changes", reason="Again")
+    assert worker.submit("Approve") == "Second"
     assert model.tool_results[-1] == "[stdout]\nmade"
     assert "about 59 minutes left" in model.sent
     assert box.read_file("out.txt", max_bytes=9) == b"made"
@@ -276,6 +287,12 @@ def test_another_framework_has_one_sandbox_for_the_block(backend, tmp_path):
         call(*run("true"))
 
 
+def test_a_template_that_no_operator_rendered_is_not_taken_for_a_path(backend, tmp_path):
+    toolset = SandboxToolset(backend, exports={"a": f"file://{tmp_path}/{{{{ ds }}}}/a"})
+    with pytest.raises(SandboxTerminalError, match="renders templates"), toolset:
+        caller(toolset)(*run("touch a"))
+
+
 def test_without_a_block_the_sandbox_goes_with_its_tools(backend):
     call = caller(SandboxToolset(backend))
     call(*run("echo 1 >a"))
@@ -294,6 +311,9 @@ def test_without_a_block_the_sandbox_goes_with_its_tools(backend):
         (lambda: SandboxSpec(allow_egress_to_cidrs=["0.0.0.0/0"]), "ranges"),
         (lambda: SandboxSpec(allow_egress_to=["pypi.org"], block_network=False), "allows everything"),
         (lambda: SandboxSpec(env={"PORT": 80}), "must be a string"),
+        (lambda: SandboxSpec(env={"A": "x" * 130_000}), "at most 120,000 bytes"),
+        (lambda: SandboxToolset(Counted(), spec={"env": {}}), "must be a SandboxSpec"),
+        (lambda: SandboxToolset(Counted(), exports=["out.txt"]), "maps a file's path"),
         (lambda: SandboxSpec(env={"A;B": ""}), "shell variable"),
         (lambda: BubblewrapSandboxBackend(read_only_paths="/data"), "list of absolute paths"),
         (lambda: BubblewrapSandboxBackend(memory_mb=0), "memory_mb"),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_triage.provider.sandbox import SandboxSpec, SandboxTerminalError
+from airflow_triage.provider.sandbox import SandboxError, SandboxSpec, SandboxTerminalError
 from airflow_triage.provider.toolsets import SandboxToolset
 from tests.extras.sandbox.http_vendors import KEY
 
@@ -173,3 +173,10 @@ def test_openshells_main_process_ends_at_the_sandboxs_timeout_and_not_with_its_s
         f"{shlex.join(asked.command)} & {kill}; while [ -e /proc/$pid ]; do :; done; {kill}; wait $!"
     )
     assert (result.exit_code, len({*result.stdout.split()})) == (0, 2)
+
+
+def test_a_command_that_empties_tmp_is_given_no_false_status(backends, start):
+    box = start(backends["boat"]())
+    with pytest.raises(SandboxError, match="outcome is unknown"):
+        box.run("find /tmp -mindepth 1 -delete")
+    assert box.run("echo next").stdout == "next\n"

@@ -16,12 +16,10 @@ from airflow_triage.provider.sandbox._contract import (
     SandboxExecResult,
     SandboxTerminalError,
 )
-from airflow_triage.provider.sandbox._spec import SandboxSpec, positive, whole
+from airflow_triage.provider.sandbox._spec import MAX_ARGUMENT_BYTES, SandboxSpec, positive, whole
 
 log = logging.getLogger(__name__)
 
-# Linux takes 128 KiB in one argument.
-MAX_COMMAND_BYTES = 120_000
 # How long past a command's time a silent sandbox is waited for.
 GRACE_SECONDS = 30
 
@@ -163,8 +161,8 @@ def _encoded(command: str) -> bytes:
         data = command.encode()
     except UnicodeEncodeError:
         raise SandboxError("The text is not valid Unicode.") from None
-    if b"\0" in data or len(data) > MAX_COMMAND_BYTES:
+    if b"\0" in data or len(data) > MAX_ARGUMENT_BYTES:
         raise SandboxError(
-            f"A command has at most {MAX_COMMAND_BYTES:,} bytes, and no NUL. Write it to a file and run that."
+            f"A command has at most {MAX_ARGUMENT_BYTES:,} bytes, and no NUL. Put it in a file and run that."
         )
     return data

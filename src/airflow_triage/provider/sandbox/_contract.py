@@ -160,5 +160,7 @@ def _require(tests: str, path: str) -> str:
 def _quoted(path: str) -> str:
     if not path or "\0" in path or len(path) > 1024:
         raise SandboxError("A path has 1 to 1,024 characters, and no NUL.")
+    if path.partition("/")[0] == "~":
+        return f"~/{shlex.quote(path[2:])}"
     # With the dot, no name reads as an option.
     return shlex.quote(posixpath.join(".", path))

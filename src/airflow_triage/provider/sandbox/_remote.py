@@ -17,22 +17,27 @@ from airflow_triage.provider.sandbox._spec import SandboxSpec
 
 T = TypeVar("T")
 
-# Input is two lines of base64: the command, and its stdin. Output goes to files, since a process left in the
-# background would hold a pipe open. After a timeout the session is swept: OpenShell forbids killing a group.
+# Input is two lines of base64: the command, and its stdin. Output goes through pipes, since `>/dev/stderr`
+# would empty a file, and their end is awaited only briefly, since a background process holds them open.
+# After a timeout the session is swept: OpenShell forbids killing a group.
 _SCRIPT = r"""_af_path=$PATH; PATH=/usr/bin:/bin
 _af_run=$(command -v setsid) && _af_limit=$(command -v timeout) && _af=$(mktemp -d /tmp/.af-XXXXXX) || exit
 printf '<<'
 cat >$_af/in && [ -s $_af/in ] && sed -n 1p $_af/in | base64 -d >$_af/sh &&
-  sed 1d $_af/in | base64 -d >$_af/0 || { rm -rf $_af; exit; }
+  sed 1d $_af/in | base64 -d >$_af/0 && mkfifo $_af/1p $_af/2p || { rm -rf $_af; exit; }
+$_af_run cat 2>/dev/null >$_af/1 <$_af/1p & _af_out=$!
+$_af_run cat 2>/dev/null >$_af/2 <$_af/2p & _af_err=$!
 PATH=$_af_path $_af_run $_af_limit -s KILL SECONDS /bin/sh -c '/bin/sh $0/sh; echo $? >$0/status' $_af \
-  <$_af/0 >$_af/1 2>$_af/2 &
+  <$_af/0 >$_af/1p 2>$_af/2p &
 _af_id=$!; wait $_af_id 2>/dev/null
+case $? in 1|2) rm -rf $_af; exit;; esac
 [ -s $_af/status ] || for _ in $(seq 20); do
   _af_left=$(cat /proc/[0-9]*/stat 2>/dev/null |
     sed -n "s/^\([0-9]*\) .*) [^Z] [0-9]* [0-9]* $_af_id .*/\1/p")
   [ "$_af_left" ] || break
   kill -9 $_af_left 2>/dev/null
 done
+for _ in $(seq 50); do kill -0 $_af_out || kill -0 $_af_err || break; sleep 0.01; done 2>/dev/null
 cat $_af/status 2>/dev/null
 for _af_fd in 1 2; do echo :; tail -c KEEP $_af/$_af_fd | base64 -w 65536; done
 rm -rf $_af; echo '>>'"""
@@ -106,7 +111,7 @@ def _read(printed: bytes, is_late: bool) -> Ended:
             + printed[-300:].decode(errors="replace")
         )
     if not (answer := re.search(_ANSWER, b"".join(printed.split()))):
-        raise SandboxError("The command's shell was killed, or /tmp is full, so its outcome is unknown.")
+        raise SandboxError("The outcome is unknown: the shell was killed, or /tmp is full or was emptied.")
     status, stdout, stderr = answer.groups()
     return Ended(
         int(status or 137), base64.b64decode(stdout), base64.b64decode(stderr), is_late and not status

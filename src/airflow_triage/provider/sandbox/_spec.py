@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+# Linux takes 128 KiB in one argument or variable.
+MAX_ARGUMENT_BYTES = 120_000
 _HOST = r"(?i)(\*\.)?([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)+[a-z][a-z0-9-]{0,62}"
 
 
@@ -32,6 +34,8 @@ class SandboxSpec:
                 raise ValueError(f"env has {name!r}, which is not the name of a shell variable.")
             if not isinstance(value, str) or "\0" in value:
                 raise ValueError(f"env[{name!r}] must be a string without NUL characters.")
+            if len(f"{name}={value}".encode(errors="replace")) > MAX_ARGUMENT_BYTES:
+                raise ValueError(f"env[{name!r}] may have at most {MAX_ARGUMENT_BYTES:,} bytes. Use a file.")
         _check_list("allow_egress_to", self.allow_egress_to, _is_host, "host names such as 'pypi.org'")
         _check_list(
             "allow_egress_to_cidrs", self.allow_egress_to_cidrs, _is_range, "ranges such as '203.0.113.0/24'"

@@ -63,11 +63,15 @@ class ToolProvider(Protocol):
 
 def collect_tools(sources: Iterable[ToolProvider | AirflowTool]) -> list[AirflowTool]:
     """Return all the tools in one list, in which no two may share a name."""
-    tools = [
-        tool
-        for source in sources
-        for tool in ([source] if isinstance(source, AirflowTool) else source.airflow_tools())
-    ]
+    tools = [tool for source in sources for tool in _tools_of(source)]
     if repeated := [name for name, count in Counter(tool.name for tool in tools).items() if count > 1]:
         raise ValueError(f"Two tools share a name: {', '.join(repeated)}. Give each toolset a tool_prefix.")
     return tools
+
+
+def _tools_of(source: ToolProvider | AirflowTool) -> Sequence[AirflowTool]:
+    if isinstance(source, AirflowTool):
+        return [source]
+    if not hasattr(source, "airflow_tools"):
+        raise TypeError(f"Each argument is an Airflow toolset or AirflowTool, not a {type(source).__name__}.")
+    return source.airflow_tools()

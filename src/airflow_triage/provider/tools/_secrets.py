@@ -45,7 +45,7 @@ def dumps_masked(value: Any, **kwargs: Any) -> str:
     options: dict[str, Any] = {"ensure_ascii": False, **kwargs}
     with suppress(TypeError, ValueError):
         # Plain data with nothing to escape is all in its JSON, so one search of that will do.
-        text = json.dumps(value, **options | {"default": None})
+        text = json.dumps(value, **{key: options[key] for key in options.keys() - {"default"}})
         if "\\" not in text and redact_registered_secrets(text) == text:
             return text
     return json.dumps(mask_secrets(_plain(mask_secrets(value))), **options)

@@ -1,9 +1,10 @@
 """Copy a run's files from its sandbox to object storage."""
 
 import logging
+import re
 import uuid
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,10 +22,19 @@ class Exports:
     def check(self) -> None:
         for path, url in self.urls.items():
             # A template that rendered as nothing would land in the worker's own directory.
-            if not str(url).partition("://")[2].strip("/") or str(url).endswith("/"):
+            if not re.fullmatch(r"[^/]+://[^/]*/.*[^/]", str(url)):
                 raise SandboxTerminalError(
                     f"exports[{path!r}] is {url!r}, which is not a file's URL such as 's3://bucket/key'."
                 )
+            with self._failing(path):
+                if "{{" in str(url):
+                    raise ValueError("Only an operator renders templates. Pass the URL itself.")
+                target = self._target(path)
+                # Reading `fs` finds a missing connection or provider now, and not after the run.
+                if target.fs and _is_local(target) and target.is_dir():
+                    raise IsADirectoryError("It is a directory.")
+        if len({*map(str, self.urls.values())}) < len(self.urls):
+            raise SandboxTerminalError("exports gives two files the same URL.")
 
     def publish(self, backend: SandboxBackend, sandbox: str | None) -> None:
         """Replace no destination until every file has been copied beside it."""
@@ -42,21 +52,33 @@ class Exports:
     def _stage(
         self, backend: SandboxBackend, sandbox: str, path: str, leftovers: ExitStack
     ) -> tuple[Any, Any]:
-        from airflow.sdk import ObjectStoragePath
-
-        url = str(self.urls[path])
-        target = ObjectStoragePath(url, conn_id=self.conn_id) if self.conn_id else ObjectStoragePath(url)
+        target = self._target(path)
         partial = target.with_name(f"{target.name}.{uuid.uuid4().hex[:12]}.partial")
-        try:
+        with self._failing(path):
             # Only on a disk: in a store, this could create a bucket.
-            if target.protocol in ("file", "local"):
+            if _is_local(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
             leftovers.callback(_remove, partial)
             with partial.open("wb") as file:
                 backend.export_file(sandbox, path, file, max_bytes=self.max_bytes)
-        except Exception as error:
-            raise SandboxTerminalError(f"Could not export {path!r} to {target}: {error}") from error
         return partial, target
+
+    def _target(self, path: str) -> Any:
+        from airflow.sdk import ObjectStoragePath
+
+        url = str(self.urls[path])
+        return ObjectStoragePath(url, conn_id=self.conn_id) if self.conn_id else ObjectStoragePath(url)
+
+    @contextmanager
+    def _failing(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise SandboxTerminalError(f"Cannot export {path!r} to {self.urls[path]}: {error}") from error
+
+
+def _is_local(target: Any) -> bool:
+    return target.protocol in ("file", "local")
 
 
 def _remove(partial: Any) -> None:

@@ -82,6 +82,8 @@ class SandboxToolset(AirflowToolset):
     ) -> None:
         if not isinstance(backend, SandboxBackend):
             raise ValueError(f"backend must be one such as BubblewrapSandboxBackend(), not {backend!r}.")
+        if not isinstance(spec, SandboxSpec | None):
+            raise ValueError(f"spec must be a SandboxSpec, not a {type(spec).__name__}.")
         positive(default_command_timeout=default_command_timeout, max_command_timeout=max_command_timeout)
         filled(attach_to=attach_to)
         attaches = attach_to is not None
@@ -100,7 +102,7 @@ class SandboxToolset(AirflowToolset):
             ),
             "export_conn_id needs exports.": export_conn_id and not exports,
             "exports maps a file's path to a URL, and neither may be empty.": (
-                not all(path and url for path, url in (exports or {}).items())
+                exports and not (isinstance(exports, Mapping) and all([*exports, *exports.values()]))
             ),
         }
         if found := [message for message, is_so in conflicts.items() if is_so]:
