@@ -1,6 +1,7 @@
 import asyncio
 import copy
 import re
+import signal
 import sqlite3
 import ssl
 import subprocess
@@ -204,6 +205,19 @@ def test_rules_match_a_pattern_status_or_exit_code(wrap, conditions, hit, miss):
     policy = wrap([FailureRule(action=FAIL, reason="Ours", **conditions)])
     assert decide(hit, policy).reason.startswith("Ours")
     assert "Ours" not in (decide(miss, policy).reason or "")
+
+
+def test_a_pattern_that_would_never_end_is_given_up_and_later_rules_are_asked(caplog):
+    rules = [FailureRule(message="(a+)+b", action=FAIL), RetryRule(RuntimeError, reason="Ours")]
+    before = signal.getsignal(signal.SIGALRM)
+    signal.setitimer(signal.ITIMER_REAL, 600)
+    try:
+        decision = decide(RuntimeError("a" * 80), TriageRetryPolicy(rules, timeout=0.4))
+    finally:
+        left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+    assert decision.reason.startswith("Ours")
+    assert "'(a+)+b' took over" in caplog.text
+    assert (signal.getsignal(signal.SIGALRM), left > 0) == (before, True)
 
 
 def test_mixes_with_airflows_policies_in_both_directions(context):

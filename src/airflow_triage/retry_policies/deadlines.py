@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextvars
+import signal
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 T = TypeVar("T")
+
+# A policy's timeout may be infinite, and a timer may not.
+_LONGEST_ALARM = 86_400
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:
@@ -33,3 +37,27 @@ def within(seconds: float, work: Callable[[], T]) -> T:
         raise TimeoutError(f"no answer within {max(seconds, 0):.3g} s")
     # Other people's code may call sys.exit(), which must not end the task runner.
     raise errors[0] if isinstance(errors[0], Exception) else RuntimeError(type(errors[0]).__name__)
+
+
+def interrupted_after(seconds: float, work: Callable[[], T]) -> T:
+    """Like ``within``, for a regular expression, which shuts out other threads until a signal comes.
+
+    Signals reach only the main thread, which is where Airflow asks a policy. Elsewhere there is no limit.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+
+    def give_up(*_: object) -> NoReturn:
+        raise TimeoutError
+
+    timer = signal.setitimer(signal.ITIMER_REAL, 0)
+    handler = signal.signal(signal.SIGALRM, give_up)
+    try:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_ALARM))
+            return work()
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    finally:
+        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, *timer)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import math
+import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -11,18 +13,23 @@ from airflow.sdk.definitions.retry_policy import RetryDecision, RetryPolicy, Ret
 from airflow_triage.records import LayerRecord
 from airflow_triage.redaction import excerpt
 from airflow_triage.retry_policies.categories import DEFAULT_CATEGORIES, ErrorCategory
-from airflow_triage.retry_policies.deadlines import within
+from airflow_triage.retry_policies.deadlines import interrupted_after, within
 from airflow_triage.retry_policies.layers import Answer, Case, Layer, Verdict, category_verdict
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+
+log = logging.getLogger(__name__)
+
+# Fallback rules are asked even when the policy's time is up.
+_LEAST_MATCH_SECONDS = 0.1
 
 
 def rule_layer(rules: Sequence[RetryRule], name: str, *, final: bool) -> Layer:
     """The first matching rule answers. Unless ``final``, one that says DEFAULT lets later layers try."""
 
     def ask(case: Case, seconds: float) -> Answer:
-        rule = next((rule for rule in rules if _matches(rule, case)), None)
+        rule = _first_match(rules, case, time.monotonic() + seconds)
         if rule is None:
             return Answer(LayerRecord(name, "no_match"))
         verdict = _verdict(rule, f"Matched a rule for {type(case.exception).__name__}", case)
@@ -67,9 +74,19 @@ def policy_layer(policy: RetryPolicy) -> Layer:
     return Layer(name, ask, timeout=math.inf)
 
 
-def _matches(rule: RetryRule, case: Case) -> bool:
+def _first_match(rules: Sequence[RetryRule], case: Case, deadline: float) -> RetryRule | None:
+    return next((rule for rule in rules if _matches(rule, case, (deadline - time.monotonic()) / 2)), None)
+
+
+def _matches(rule: RetryRule, case: Case, seconds: float) -> bool:
     if matches_failure := getattr(rule, "matches_failure", None):
-        return bool(matches_failure(case.exception, case.failure))
+        seconds = max(seconds, _LEAST_MATCH_SECONDS)
+        try:
+            return bool(interrupted_after(seconds, lambda: matches_failure(case.exception, case.failure)))
+        except TimeoutError:
+            pattern = getattr(rule, "message", None)
+            log.warning("The pattern %r took over %.3g s, so its rule counts as no match.", pattern, seconds)
+            return False
     return rule.matches(case.exception)
 
 
