@@ -214,6 +214,21 @@ def test_two_servers_killed_mid_ingestion_lose_and_double_nothing(airflow):
     airflow.kill("second")
 
 
+def test_a_paused_conversation_is_dropped_once_its_task_has_ended(airflow):
+    old = time.time() - 2 * 3600
+    stories = [Story("paused", "ended", at=old), Story("paused", "waits", at=old), Story("paused", "just")]
+    seed(airflow, *stories)
+    key = "`key`" if airflow.database.startswith("mysql") else "key"
+    airflow.query(f"UPDATE task_state_store SET {key} = 'triage.paused_run' WHERE dag_id = 'paused'")
+    airflow.query(
+        "UPDATE task_instance SET state = 'awaiting_input' WHERE run_id = 'waits' AND state = 'success'"
+    )
+    restart(airflow)
+    query = "SELECT run_id FROM task_state_store WHERE dag_id = 'paused' ORDER BY run_id"
+    wait_for(lambda: len(airflow.query(query)) < 3, "the clean-up", 30)
+    assert airflow.query(query) == [("just",), ("waits",)]
+
+
 def test_retention_drops_old_rows_and_keeps_marks(airflow):
     seed(
         airflow,

@@ -135,6 +135,7 @@ class Runner:
             ("gauges", self._gauge, 5),
             ("sources", lambda: assistant_conn_id() and dag_code.keep_copies(), 5),
             ("retention", upkeep.drop_expired, 600),
+            ("pauses", upkeep.drop_abandoned_pauses, 600),
         ):
             arguments = (work, pause, name != "ingest")
             threading.Thread(target=self._loop, args=arguments, name=f"triage-{name}", daemon=True).start()

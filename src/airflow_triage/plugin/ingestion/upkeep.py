@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from datetime import UTC, datetime, timedelta
 from itertools import product
 from typing import Any
 
@@ -11,11 +12,13 @@ from sqlalchemy import delete, select
 from airflow_triage.plugin.ingestion.entries import load_entries, update_entries
 from airflow_triage.plugin.settings import DAY, HOUR, retention_start
 from airflow_triage.plugin.store import tables
+from airflow_triage.plugin.store.airflow_tables import STATE_STORE, state_of_ended_tasks
 from airflow_triage.plugin.store.database import reading, writing
 
 # Pages use hourly counters for at most three days.
 _HOURLY_DAYS = 4
 _BATCH = 2000
+_PAUSE_KEY = "triage.paused_run"
 
 
 def recheck_pending(after: float) -> float:
@@ -33,6 +36,17 @@ def recheck_pending(after: float) -> float:
         with writing() as connection:
             update_entries(connection, load_entries(connection, [row.ti_id for row in rows]))
     return float(rows[-1].failed_at) if len(rows) == _BATCH else 0.0
+
+
+def drop_abandoned_pauses() -> None:
+    """An agent's paused conversation never expires, and no worker runs if its task is marked by hand."""
+    with reading() as connection:
+        ids = state_of_ended_tasks(connection, _PAUSE_KEY)[:_BATCH]
+    if ids:
+        # The age spares a row that its task, cleared meanwhile, has written again.
+        is_old = STATE_STORE.c.updated_at < datetime.now(UTC) - timedelta(hours=1)
+        with writing() as connection:
+            connection.execute(delete(STATE_STORE).where(STATE_STORE.c.id.in_(ids), is_old))
 
 
 def drop_expired() -> bool:

@@ -205,6 +205,15 @@ def states_in_run(connection: Connection, dag_id: str, run_id: str) -> list[Any]
     return [*connection.execute(query.group_by(c.task_id, c.state))]
 
 
+def state_of_ended_tasks(connection: Connection, key: str) -> list[int]:
+    """Return the ids of the state store's lasting rows under ``key`` whose task no longer runs or waits."""
+    c = STATE_STORE.c
+    same = [_CURRENT.c[name] == c[name] for name in ("dag_id", "run_id", "task_id")]
+    same += [_CURRENT.c.working_set] if _KEEPS_ALL_TRIES else []
+    unfinished = select(_CURRENT.c.id).where(*same, _CURRENT.c.state.not_in(ENDED)).exists()
+    return [*connection.scalars(select(c.id).where(c.expires_at.is_(None), c.key == key, ~unfinished))]
+
+
 def _tables() -> list[Table]:
     return [model.__table__ for model in _MODELS]
 
