@@ -35,13 +35,23 @@ DIAGNOSIS = (
     [Call("read_log", search="batch 77"), *map(Call, TOOLS)],
     answer(cause="A key", hypotheses=[HYPOTHESIS], steps=["Add it"]),
 )
-TASK = {"task_id": "a", "operator": "airflow.providers.standard.operators.bash.BashOperator"}
+TASK = {"task_id": "a", "operator": "BashOperator", "parameters": {"bash_command": "load {{ ds }}"}}
+OPERATOR = "from airflow.sdk import BaseOperator\nclass A(BaseOperator):\n  def execute(self, context): ..."
+LONG_FILE = "from airflow.providers.standard.operators.bash import BashOperator\n" + "".join(
+    f'\nBashOperator(\n    task_id="t{n}",\n    bash_command="load {n};",\n    email="a{n}@example.com",\n)\n'
+    for n in range(200)
+)
 WRITES = {
     "task_body": answer(code="import json\n\nreturn json.dumps(1)"),
+    "inline_function": answer(code="def f():\n    return 1"),
     "sql": answer(code="SELECT region, count(*) FROM orders GROUP BY region"),
     "bash": answer(code='#!/bin/bash\necho "$HOME"'),
-    "dag_spec": answer(dag_id="new", tasks=[TASK | {"parameters": {"bash_command": "true"}}]),
+    "operator_config": answer(**TASK),
+    "custom_operator": answer(code=OPERATOR),
+    "dag_spec": answer(dag_id="new", tasks=[TASK]),
+    "dag_file": answer(edits=[{"old": "load 7;", "new": "load 7 --safe;"}]),
 }
+GIVEN = {"inline_function": {"function_name": "f"}, "dag_file": {"existing": LONG_FILE}}
 
 
 def main() -> None:
@@ -83,7 +93,7 @@ def cases(airflow: LocalAirflow, model: ScriptedModel) -> dict[str, Callable[[],
         },
         **{
             f"REST, write {kind}": lambda kind=kind: post(
-                "write", (WRITES[kind],), kind=kind, description="Bash"
+                "write", (WRITES[kind],), kind=kind, description="Bash", **GIVEN.get(kind, {})
             )
             for kind in WRITES
         },

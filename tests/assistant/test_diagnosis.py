@@ -271,3 +271,32 @@ def test_of_a_huge_log_the_end_is_kept_with_its_line_numbers():
 def test_redaction_can_keep_every_line_in_its_place(pieces):
     text = "".join(pieces)
     assert redact(text, keep_lines=True).count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize(("method", "text", "tokens"), [("record", "Paid for", 1000), ("refusal", None, 0)])
+def test_a_fault_of_the_ledger_stops_the_run_but_keeps_a_paid_answer(
+    model, new_run, ledger, method, text, tokens
+):
+    def broken(*arguments):
+        raise OSError("db.internal refused")
+
+    setattr(ledger, method, broken)
+    model.play("Paid for")
+    run = new_run()
+    assert (ask(run).text, run.spent.input_tokens, run.stopped.kind) == (text, tokens, "error")
+    assert run.stopped.reason == "spending could not be counted; the log says why"
+
+
+def test_instructions_count_toward_the_token_budget(model, new_run):
+    run = new_run(token_budget=1000)
+    asyncio.run(run.ask(str, "A long convention. " * 500, "Why?"))
+    assert (run.stopped.kind, model.requests) == ("budget", [])
+
+
+def test_anthropic_takes_a_limit_above_what_its_sdk_sends_unstreamed(model, new_run, connect):
+    connect("llm", model.connection(MODELS[2]))
+    model.play("Long")
+    assert (ask(new_run(max_tokens_per_call=32_000)).text, model.requests[0]["max_tokens"]) == (
+        "Long",
+        32_000,
+    )

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from airflow_triage.assistant.writer.edits import opened, sealed
 from airflow_triage.assistant.writer.masks import masked
 from airflow_triage.redaction import redact
 from tests.assistant.test_writer import BASH, check, errors, write
@@ -231,3 +232,49 @@ def test_the_diff_applies(existing, tool, check, tmp_path):
     subprocess.run(tool, input=result.diff.encode(), cwd=tmp_path, check=True)
     expected = existing.replace("import os\r\n", "").replace("import os\n", "").replace("--fast", "--safe")
     assert (result.ok, result.code, file.read_bytes().decode()) == (True, expected, expected)
+
+
+@pytest.mark.parametrize(
+    ("existing", "old", "new", "found"),
+    [
+        ("import os\nprint(os.sep)\nx = (\n", "import os\nprint(os.sep)\nx = (", "print(os.sep)", "ruff"),
+        ('import airflow\nairflow.DAG("a")\n', '"a"', '"a", schedule_interval=None', "operator_parameters"),
+        ("from airflow.sdk import dag as d\nd(tags=[])\n", "tags", "tag", "operator_parameters"),
+        ('print(dict(sql="DELETE FROM t WHERE a = 1"))\n', " WHERE a = 1", "", "where"),
+        ('print(dict(sql=["SELECT 1"]))\n', '1"', '1", "UPDATE t SET a = 1"', "where"),
+        ('print(dict(bash_command="load"))\n', "load", "load {{ ds", "jinja"),
+        ('from airflow.sdk import DAG\nDAG("a")\n', '"a"', '"a", schedule=None, max_active_runs=1', None),
+        ('print(dict(sql="DELETE FROM t"), 1)\n', "1", "2", None),
+    ],
+)
+def test_an_edit_that_would_break_the_dag_is_not_ok(check, existing, old, new, found):
+    result = check("dag_file", edits((old, new)), existing=existing)
+    assert [name for name, _ in errors(result)] == ([found] if found else [])
+
+
+def test_a_task_whose_template_cannot_be_rendered_is_not_ok(check):
+    task = {"task_id": "a", "operator": BASH, "parameters": {"bash_command": "load {{ ds"}}
+    assert errors(check("operator_config", task)) == [("jinja", None)]
+
+
+@pytest.mark.parametrize(
+    ("script", "leaks"),
+    [(': "${API_TOKEN:?API_TOKEN is required}"', False), ("export PGPASSWORD=?hunter2hunter2", True)],
+)
+def test_a_shells_demand_for_a_variable_is_no_credential(check, script, leaks):
+    assert (("leaks", 1) in errors(check("bash", script))) == leaks
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_sealed_change_holds_no_secret_and_opens_with_those_of_the_file(write, line_end):
+    text = DAG.replace("\n", line_end)
+    changes = edits(("orders = connect(", "orders = connect(  # EMAIL_ADDRESS_1"), ("--fast", "--safe"))
+    result = write("dag_file", changes, existing=text, description="Tell bob@example.com")
+    kept, seal = sealed(result, "dag.py", text)
+    assert [secret for secret in SECRETS if secret in repr(kept)] == []
+    assert opened(kept, seal, "dag.py", text) == result
+
+    rotated = opened(kept, seal, "dag.py", text.replace("hunter2", "rotated77"))
+    assert rotated.code == result.code.replace("hunter2", "rotated77")
+    stale = opened(kept, seal, "dag.py", text.replace('"hunter2"', "os.environ['A']"))
+    assert (stale.diff, stale.issues[-1].check) == (kept.diff, "masks")

@@ -112,7 +112,9 @@ def test_a_thread_leads_to_a_diff_that_applies_and_changes_nothing_itself(airflo
     assert (asked["text"], fixed["fix"]["ok"], "hunter2" in script.sent) == ("Since the edit.", True, False)
     check = ["git", "apply", "--check"]
     subprocess.run(check, input=fixed["fix"]["diff"], text=True, cwd=dag_file.parent, check=True)
-    assert "totl" in dag_file.read_text()
+    assert ("totl" in dag_file.read_text(), "hunter2" in fixed["fix"]["code"]) == (True, True)
+    assert "hunter2" not in str(airflow.query("SELECT * FROM triage_turn"))
+    assert airflow.api(f"/triage/api/threads/{thread_id}")["turns"][-1] == fixed
 
 
 def test_progress_streams_and_a_waiting_run_blocks_nothing(airflow, script):
@@ -159,6 +161,8 @@ def test_cost_reaches_the_usage_page_and_the_daily_cap(airflow, script):
         ("diagnose", {"fingerprint": "0" * 16}, 404),
         ("diagnose", TASK | {"task_id": "absent"}, 404),
         ("diagnose", TASK | {"question": "x" * 4001}, 422),
+        ("diagnose", TASK | {"dag_id": "edited "}, 403),
+        ("write", {"kind": "sql", "description": "x", "dag_id": "edited "}, 403),
         (f"threads/{'0' * 32}/ask", {"question": "?"}, 404),
         ("write", {"kind": "poem", "description": "x"}, 422),
         ("write", {"kind": "sql", "description": "x", "dag_id": "absent"}, 404),
@@ -220,3 +224,20 @@ def test_the_cli_writes_one_json_object_and_fails_unless_ok(airflow, script, tmp
     )
     bad = cli(airflow, "write", "sql", "Zero", "-o", "json")
     assert (bad.returncode, json.loads(bad.stdout)["ok"], json.loads(bad.stdout)["rounds"]) == (1, False, 3)
+
+
+def test_the_clis_diff_is_exact_in_a_pipe(airflow, script, tmp_path):
+    (file := tmp_path / "dag.py").write_bytes("A = 'a\xa0b'\r\nB = 1\r\n".encode())
+    script.play(answer(edits=[{"old": "B = 1", "new": "B = 2"}]))
+    command = [BIN / "airflow", "triage", "write", "dag_file", "Two", "--existing", file]
+    diff = subprocess.check_output(command, env=airflow.env)
+    subprocess.run(["git", "apply"], input=diff, cwd=tmp_path, check=True)
+    assert file.read_bytes() == "A = 'a\xa0b'\r\nB = 2\r\n".encode()
+
+
+def test_an_emptied_log_is_said_to_be_missing(airflow, script):
+    [path] = airflow.home.glob("logs/dag_id=edited/run_id=bad/task_id=extract/**/*.log")
+    path.write_text("")
+    script.play(Call("read_log", task_id="extract"), "No log")
+    post(airflow, "diagnose", **TASK).raise_for_status()
+    assert "Airflow cannot find the log of edited.extract, run bad, try 1." in script.tool_results[0]

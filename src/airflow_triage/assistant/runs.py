@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_ai import (
     Agent,
@@ -27,6 +28,10 @@ from airflow_triage.provider.hooks.pydantic_ai import PydanticAIHook
 from airflow_triage.provider.usage import model_usage
 from airflow_triage.records import ModelUsage
 from airflow_triage.redaction import excerpt
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _CHARACTERS_PER_TOKEN = 4
 _ANSWER_NOW = "No tools remain. Give your final answer now, from what you have seen."
@@ -97,7 +102,7 @@ class Run:
         self, model: Model, messages: list[ModelMessage], settings: Any, parameters: ModelRequestParameters
     ) -> ModelResponse:
         size = _size(messages)
-        if reason := await asyncio.to_thread(self._ledger.refusal):
+        if reason := await self._booked(self._ledger.refusal):
             self.stopped = Stop("budget", reason)
         self.stopped = self.stopped or self._limit(1, size, self.seconds_left)
         if self.stopped:
@@ -133,13 +138,22 @@ class Run:
             used = model_usage(self._conn_id, response)
             return response
         finally:
-            cost, spent = await asyncio.to_thread(self._ledger.record, used), self.spent
+            cost, spent = await self._booked(self._ledger.record, used), self.spent
             spent.model = used.model
             spent.requests += 1
             spent.input_tokens += used.input_tokens or 0
             spent.output_tokens += used.output_tokens or 0
             if response and spent.cost_usd is not None:
                 spent.cost_usd = None if cost is None else spent.cost_usd + cost
+
+    async def _booked(self, call: Callable[..., T], *arguments: Any) -> T | None:
+        """What cannot be counted ends the run. An answer that is already paid for is kept."""
+        try:
+            return await asyncio.to_thread(call, *arguments)
+        except Exception:
+            log.exception("The assistant's spending could not be counted")
+            self.stopped = Stop("error", "spending could not be counted; the log says why")
+            return None
 
     def _limit(self, requests: int, size: int, seconds: float) -> Stop | None:
         """The limit that this many more requests of ``size`` tokens would pass."""
@@ -183,4 +197,4 @@ def _size(messages: list[ModelMessage]) -> int:
         if isinstance(message, ModelResponse) and message.usage.total_tokens:
             return message.usage.total_tokens + added // _CHARACTERS_PER_TOKEN
         added += sum(len(str(getattr(part, "content", ""))) for part in message.parts)
-    return added // _CHARACTERS_PER_TOKEN
+    return (added + len(getattr(messages[-1], "instructions", None) or "")) // _CHARACTERS_PER_TOKEN

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import getpass
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +19,7 @@ from airflow_triage.plugin.assistant.rights import Asker
 def answer(prepare: Callable[[Asker], Job], output: str, as_text: Callable[[Any], str]) -> Any:
     try:
         with logs_aside():
-            job = prepare(Asker(getpass.getuser(), lambda right: True))
+            job = _loaded(prepare)
             result = msgspec.to_builtins(job(lambda stage, text: remark(harmless(text))))
     except ValidationError as error:
         faults = (": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
@@ -27,8 +29,18 @@ def answer(prepare: Callable[[Asker], Job], output: str, as_text: Callable[[Any]
     if output in ("json", "yaml"):
         show(msgspec.json.decode(msgspec.json.encode(result)), output)
     else:
-        print(harmless(as_text(result)))
+        print(as_text(result))
     return result
+
+
+def _loaded(prepare: Callable[[Asker], Job]) -> Job:
+    """The model's libraries live until the process ends, and collecting among them doubles their cost."""
+    gc.disable()
+    try:
+        return prepare(Asker(getpass.getuser(), lambda right: True))
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def harmless(text: str) -> str:
@@ -42,7 +54,9 @@ def code_text(result: dict[str, Any]) -> str:
         line = f" line {issue['line']}" if issue["line"] else ""
         remark(harmless(f"{issue['severity']} ({issue['check']}){line}: {issue['message']}"))
     remark(f"{'Passed' if result['ok'] else 'Has problems'}. Checks: {', '.join(result['checks']) or 'none'}")
-    return str(result["diff"] or result["code"]).removesuffix("\n")
+    text = str(result["diff"] or result["code"]).removesuffix("\n")
+    # In a file or a pipe it must stay exact, or a diff with carriage returns would not apply.
+    return harmless(text) if sys.stdout.isatty() else text
 
 
 def report_spending(result: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from airflow_triage.cli.assistant import answer, code_text, report_spending
+from airflow_triage.cli.assistant import answer, code_text, harmless, report_spending
 from airflow_triage.cli.console import remark
 from airflow_triage.cli.database import require_tables
 from airflow_triage.plugin.assistant import jobs
@@ -37,8 +37,10 @@ def _job(asker: Asker, args: Namespace) -> jobs.Job:
 
 
 def _text(turn: dict[str, Any]) -> str:
-    if turn["fix"]:
-        return code_text(turn["fix"])
+    return code_text(turn["fix"]) if turn["fix"] else harmless(_answer_text(turn))
+
+
+def _answer_text(turn: dict[str, Any]) -> str:
     if not (found := turn["diagnosis"]):
         return turn["text"] or "\n".join(["No answer. It had read:", *turn["looked_at"].values()])
     lines = [found["cause"], "", "Hypotheses"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -45,7 +44,7 @@ def _job(asker: Asker, args: Namespace) -> jobs.Job:
         remark(
             "Triage's tables cannot be reached, so this will not count on the usage page or toward the cap."
         )
-        return partial(jobs.written, request, jobs.new_run(args.conn_id, _NoLedger()))
+        return jobs.writer(request, args.conn_id, _NoLedger())[1]
     return jobs.write(asker, request, NO_DAG, args.conn_id)
 
 

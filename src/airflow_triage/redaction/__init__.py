@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from airflow_triage.redaction._assignments import assigned_secrets
 from airflow_triage.redaction._encodings import Span, View, layers, registered_secrets
 from airflow_triage.redaction._rules import CREDENTIALS, PERSONAL_DATA
+from airflow_triage.redaction._words import is_generated
 
-__all__ = ["MASK", "excerpt", "redact", "redact_registered_secrets"]
+__all__ = ["MASK", "excerpt", "find_secrets", "redact", "redact_registered_secrets"]
 
 MASK = "***"
 
@@ -40,6 +41,19 @@ def redact(text: str, *, keep_lines: bool = False) -> str:
 def redact_registered_secrets(message: str) -> str:
     """Mask only the secrets registered with Airflow, however they are encoded."""
     return _mask(message, registered_secrets(message))
+
+
+def find_secrets(text: str) -> dict[str, list[Span]]:
+    """Locate credentials, by what gave each away.
+
+    That is being `registered` with Airflow, a known `shape`, or the name that it is assigned to, with a value
+    that looks `generated` or is `plain`.
+    """
+    views = layers(text)
+    found = {"registered": [*registered_secrets(text)], "shape": _find(views, CREDENTIALS.find)}
+    for start, end in _find(views, assigned_secrets):
+        found.setdefault("generated" if is_generated(text[start:end]) else "plain", []).append((start, end))
+    return found
 
 
 def excerpt(text: str, limit: int, clean: Callable[[str], str] = redact) -> str:

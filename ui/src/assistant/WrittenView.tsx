@@ -31,7 +31,9 @@ function Copy({ text, what }: { text: string; what: string }) {
 
 export function WrittenView({ written }: { written: Written }) {
   const { checks, code, connections, diff, explanation, issues, ok, requirements, rounds } = written;
-  if (rounds === 0) return <Text fontSize="sm">No code was written.</Text>;
+  if (!code) {
+    return <Text fontSize="sm">No code was written. {issues.map(({ message }) => message).join(" ")}</Text>;
+  }
   const failed = new Set(issues.filter(({ severity }) => severity === "error").map(({ check }) => check));
   return (
     <Stack fontSize="sm" gap={2}>

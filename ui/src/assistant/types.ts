@@ -20,6 +20,7 @@ export type Written = {
   issues: { severity: "error" | "warning"; check: string; line: number | null; message: string }[];
   checks: string[];
   rounds: number;
+  edits: [string, string][];
   usage: Spent;
   stopped: Stop | null;
 };

@@ -13,6 +13,7 @@ from airflow_triage.assistant.writer import rendering
 from airflow_triage.assistant.writer.answers import Answer, Code, DagSpec, Edits, OperatorConfig
 from airflow_triage.assistant.writer.checks import UNFINISHED, Report, error, specs
 from airflow_triage.assistant.writer.checks.leaks import leaks
+from airflow_triage.assistant.writer.edits import edited
 from airflow_triage.assistant.writer.kinds import RECIPES
 from airflow_triage.assistant.writer.masks import UNKNOWN, Masked
 from airflow_triage.assistant.writer.prompts import Shown
@@ -77,7 +78,7 @@ def checked(answer: Answer, request: WriteRequest, shown: Shown, seconds: float)
 def _written(answer: Answer, existing: Masked) -> tuple[Masked, Report]:
     """The code with its masks, and what checking the answer's structure found."""
     if isinstance(answer, Edits):
-        return _edited(answer, existing)
+        return edited([(each.old, each.new) for each in answer.edits], existing)
     if isinstance(answer, DagSpec):
         operators = [rendering.operator_named(task.operator) for task in answer.tasks]
         report = specs.dag_report(answer) | specs.tasks_report(answer.tasks, operators, answer.default_args)
@@ -93,23 +94,6 @@ def _written(answer: Answer, existing: Masked) -> tuple[Masked, Report]:
     return existing.rewritten(text), report
 
 
-def _edited(answer: Edits, existing: Masked) -> tuple[Masked, Report]:
-    file, problems = existing, []
-    for number, edit in enumerate(answer.edits, 1):
-        at = file.text.find(edit.old)
-        if at < 0:
-            problems.append(f"The old text of edit {number} is not in the file. Copy it exactly.")
-        elif at != file.text.rfind(edit.old):
-            problems.append(f"The old text of edit {number} occurs more than once. Add lines around it.")
-        else:
-            file = file.edited(at, at + len(edit.old), edit.new)
-    if not problems and file.text == existing.text:
-        problems.append("The edits change nothing.")
-    report = {"edits": [error("edits", problem) for problem in problems]}
-    # One edit may put back a line that another took out.
-    return (Masked("", ()) if problems else existing.recognised(file)), report
-
-
 def _excusing_old(report: Report, code: str, old: str, check: Callable[[str], Report]) -> Report:
     """Make warnings of the errors that the file had before, unless of syntax, which stops other checks."""
     errors = [
@@ -121,7 +105,9 @@ def _excusing_old(report: Report, code: str, old: str, check: Callable[[str], Re
     untouched = {
         issue for issue in errors if issue.line and "".join(lines[issue.line - 1 : issue.line]) in old_lines
     }
-    excused = untouched if before["syntax"] else _repeated(errors, untouched, before)
+    # Of a file that did not parse nothing is known, and an edit elsewhere can leave a name undefined.
+    plausible = {issue for issue in untouched if not issue.message.startswith("F821")}
+    excused = plausible if before["syntax"] else _repeated(errors, untouched, before)
     return {
         name: [
             replace(issue, severity="warning", message=f"Already in the file: {issue.message}")

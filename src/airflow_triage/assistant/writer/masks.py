@@ -108,6 +108,12 @@ def masked(original: str) -> Masked:
     return Masked(text, tuple(values))
 
 
+def masked_file(code: str) -> tuple[Masked, str]:
+    """The file with plain line ends, and the line end that it had."""
+    line_end = "\r\n" if 0 < code.count("\r\n") == code.count("\n") else "\n"
+    return masked(code.replace(line_end, "\n")), line_end
+
+
 def _sites(text: str) -> list[_Site]:
     lines = [*filter(None, ("".join(line.split()) for line in text.replace("'", '"').split("\n")))]
     # Counted in the text itself, since dropping spaces would join two masks.

@@ -9,7 +9,7 @@ from airflow_triage.assistant.untrusted import RULE, untrusted
 from airflow_triage.assistant.writer import research
 from airflow_triage.assistant.writer.environment import Profile
 from airflow_triage.assistant.writer.kinds import RECIPES
-from airflow_triage.assistant.writer.masks import Masked, masked
+from airflow_triage.assistant.writer.masks import Masked, masked, masked_file
 from airflow_triage.assistant.writer.requests import WriteRequest
 from airflow_triage.assistant.writer.results import Issue
 from airflow_triage.assistant.writer.settings import Settings
@@ -47,9 +47,7 @@ class Shown:
 
 
 def show(request: WriteRequest, settings: Settings) -> Shown:
-    code = request.existing or ""
-    line_end = "\r\n" if 0 < code.count("\r\n") == code.count("\n") else "\n"
-    existing = masked(code.replace(line_end, "\n"))
+    existing, line_end = masked_file(request.existing or "")
     names: dict[str, str] = {}
 
     def with_names(text: str) -> str:

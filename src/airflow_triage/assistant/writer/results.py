@@ -35,3 +35,5 @@ class WriteResult(Struct, frozen=True, kw_only=True):
     """Answers that were checked: 1 when no repair was needed."""
     usage: Spent
     stopped: Stop | None
+    edits: list[tuple[str, str]] = []
+    """For ``dag_file``, each old and new text, with the masks that the model saw."""

@@ -72,4 +72,5 @@ def _result(
         rounds=rounds,
         usage=run.spent,
         stopped=run.stopped,
+        edits=[(reveal(each.old), reveal(each.new)) for each in getattr(draft.answer, "edits", ())],
     )

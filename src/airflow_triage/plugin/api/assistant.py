@@ -78,7 +78,8 @@ def latest_thread(about: Annotated[About, Query()], access: AccessDep) -> Respon
 def get_thread(thread_id: ThreadId, access: AccessDep) -> Response:
     asker = access.asker()
     with refusals(), reading() as connection:
-        return as_json(threads.load(connection, thread_id, asker).shown(asker))
+        thread = threads.load(connection, thread_id, asker)
+    return as_json(thread.shown(asker))
 
 
 @router.get("/threads/{thread_id}/sources/{source_id}", dependencies=READ)

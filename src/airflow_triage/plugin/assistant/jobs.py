@@ -7,18 +7,21 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+from airflow.configuration import conf
 from airflow.models import DagModel
 
 from airflow_triage.assistant.budget import Budget, Ledger, from_settings
 from airflow_triage.assistant.untrusted import RULE, untrusted
+from airflow_triage.assistant.writer.edits import sealed
 from airflow_triage.assistant.writer.requests import MAX_CODE_CHARACTERS, WriteRequest
 from airflow_triage.assistant.writer.results import WriteResult
+from airflow_triage.assistant.writer.settings import Settings
 from airflow_triage.plugin import settings
 from airflow_triage.plugin.assistant import threads
 from airflow_triage.plugin.assistant.ledger import StoredLedger
@@ -70,11 +73,12 @@ def fix(asker: Asker, thread_id: str, note: str = "", conn_id: str | None = None
         )
     wanted = {"kind": "dag_file", "description": _wish(thread, note), "existing": text, "filename": name}
     request = WriteRequest.model_validate(wanted)
-    run = new_run(conn_id, StoredLedger(WRITER_PURPOSE, subject.dag_id, subject.task_id))
+    run, paid = writer(request, conn_id, StoredLedger(WRITER_PURPOSE, subject.dag_id, subject.task_id))
 
     def job(progress: Progress) -> Any:
-        result = written(request, run, progress)
-        return _store(asker, thread.id, _new_turn(asker, subject, note or "Write a fix.", run, fix=result))
+        result, seal = sealed(paid(progress), name, text)
+        new = _new_turn(asker, subject, note or "Write a fix.", run, fix=result, seal=seal)
+        return _store(asker, thread.id, new)
 
     return job
 
@@ -83,23 +87,28 @@ def write(asker: Asker, request: WriteRequest, dag_id: str, conn_id: str | None 
     asker.need_to_spend(dag_id)
     if dag_id != NO_DAG and DagModel.get_current(dag_id) is None:
         raise LookupError(f"There is no Dag {dag_id}.")
-    run = new_run(conn_id, StoredLedger(WRITER_PURPOSE, dag_id))
+    _, paid = writer(request, conn_id, StoredLedger(WRITER_PURPOSE, dag_id))
 
     def job(progress: Progress) -> WriteResult:
         with writing() as connection:
             audit.note(connection, "write_code", asker.name, dag_id=dag_id, kind=request.kind)
-        return written(request, run, progress)
+        return paid(progress)
 
     return job
 
 
-def written(request: WriteRequest, run: Run, progress: Progress) -> WriteResult:
-    from airflow_triage.assistant.writer import writing as writer
+def writer(
+    request: WriteRequest, conn_id: str | None, ledger: Ledger
+) -> tuple[Run, Callable[[Progress], WriteResult]]:
+    run = _new_run(conn_id, ledger)
+    with _starting():
+        from_settings(Settings, "writer")
+    from airflow_triage.assistant.writer.writing import write
 
-    return asyncio.run(writer.write(request, run, progress))
+    return run, lambda progress: asyncio.run(write(request, run, progress))
 
 
-def new_run(conn_id: str | None, ledger: Ledger) -> Run:
+def _new_run(conn_id: str | None, ledger: Ledger) -> Run:
     if not (conn_id := conn_id or settings.assistant_conn_id()):
         raise Unavailable("The assistant is off. Name a model's connection in [triage] assistant_conn_id.")
     # A price that cannot be read would lose the record of a request that is already paid for.
@@ -108,8 +117,14 @@ def new_run(conn_id: str | None, ledger: Ledger) -> Run:
         raise Unavailable(f"No model may be asked: {reason}.")
     from airflow_triage.assistant.runs import Run
 
-    try:
+    with _starting():
         return Run(conn_id, from_settings(Budget, "assistant"), ledger)
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         raise Unavailable(f"The assistant cannot start: {excerpt(str(error), 500)}") from None
 
@@ -119,21 +134,23 @@ def warm_up() -> None:
     with suppress(Exception):
         import_module("airflow_triage.assistant.diagnosis")
         import_module("airflow_triage.assistant.writer.writing")
-        new_run(None, StoredLedger(DIAGNOSIS_PURPOSE, NO_DAG))
+        _new_run(None, StoredLedger(DIAGNOSIS_PURPOSE, NO_DAG))
 
 
 def _turn(asker: Asker, subject: Subject, thread: Thread, question: str, conn_id: str | None) -> Job:
     asker.need_to_spend(subject.dag_id)
     if len(question) > MAX_QUESTION_CHARACTERS:
         raise ValueError(f"A question may have {MAX_QUESTION_CHARACTERS:,} characters.")
-    run = new_run(conn_id, StoredLedger(DIAGNOSIS_PURPOSE, subject.dag_id, subject.task_id))
+    run = _new_run(conn_id, StoredLedger(DIAGNOSIS_PURPOSE, subject.dag_id, subject.task_id))
+    with _starting():
+        sends_logs = conf.getboolean("triage", "send_log_lines", fallback=True)
     with reading() as connection:
         earlier = threads.conversation(connection, thread), threads.sources(connection, thread)
 
     def job(progress: Progress) -> Any:
         from airflow_triage.assistant import diagnosis
 
-        lookups = Lookups(subject, asker, run.budget)
+        lookups = Lookups(subject, asker, run.budget, sends_logs)
         opening = lookups.opening if earlier[0] == "[]" else []
         found = asyncio.run(diagnosis.diagnose(run, question, opening, lookups.tools, progress, *earlier))
         new = _new_turn(asker, subject, question, run, diagnosis=found.diagnosis, text=found.text)
@@ -181,4 +198,5 @@ def _store(asker: Asker, thread_id: str, new: Turn, *context: Any) -> dict[str, 
         event = "write_fix" if new.fix else "diagnose"
         audit.note(connection, event, asker.name, dag_id=new.subject.dag_id, thread=thread_id)
     with reading() as connection:
-        return threads.load(connection, thread_id, asker).shown(asker)
+        thread = threads.load(connection, thread_id, asker)
+    return thread.shown(asker)

@@ -3,11 +3,11 @@
 import difflib
 import threading
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Annotated
 from urllib.parse import quote
 
 import msgspec
-from airflow.configuration import conf
 from pydantic import Field
 
 from airflow_triage.assistant.budget import Budget
@@ -16,7 +16,7 @@ from airflow_triage.failures import Failure
 from airflow_triage.plugin.assistant import facts
 from airflow_triage.plugin.assistant.log_lines import lines_of
 from airflow_triage.plugin.assistant.rights import Asker
-from airflow_triage.plugin.assistant.subjects import Id, MapIndex, Subject
+from airflow_triage.plugin.assistant.subjects import Id, MapIndex, Subject, map_index_of
 from airflow_triage.plugin.queries.tasks import list_tries
 from airflow_triage.plugin.store import airflow_tables, dag_code
 from airflow_triage.plugin.store.database import reading
@@ -31,12 +31,12 @@ _OUTPUT = {"stderr": "", "log_tail": ""}
 
 
 class Lookups:
-    def __init__(self, subject: Subject, asker: Asker, budget: Budget) -> None:
+    def __init__(self, subject: Subject, asker: Asker, budget: Budget, sends_logs: bool) -> None:
         self._subject, self._asker, self._budget = subject, asker, budget
         self._limit = budget.max_tool_output_chars
         self._logs: dict[str, Document] = {}
         self._reading_log = threading.Lock()
-        self._sends_logs = conf.getboolean("triage", "send_log_lines", fallback=True)
+        self._sends_logs = sends_logs
 
     @property
     def opening(self) -> list[Callable[..., Source]]:
@@ -69,7 +69,7 @@ class Lookups:
 
     def end_of_log(self) -> Source:
         own = self._subject
-        return self._log(own.place, own.ti_id, own.try_number).ending(self._limit)
+        return self._log(own.ti_id).ending(self._limit)
 
     def read_log(
         self,
@@ -88,6 +88,7 @@ class Lookups:
             search: Plain text to find, in any letter case.
             start_line: Where the window begins. Leave it out for the tail.
             try_number: By default the failed try, or for another task instance its last.
+            map_index: The index that task_history lists, which in a loop is the pass.
         """
         own = self._subject
         place = (dag_id or own.dag_id, run_id or own.run_id, task_id or own.task_id)
@@ -101,8 +102,7 @@ class Lookups:
         if not tries:
             raise LookupError("There is no such try. task_history and upstream_tasks list those that exist.")
         chosen = next((each for each in tries if each["ti_id"] == own.ti_id), tries[-1])
-        document = self._log((*place, map_index), chosen["ti_id"], chosen["try_number"])
-        return self._part(document, search, start_line, lines)
+        return self._part(self._log(chosen["ti_id"]), search, start_line, lines)
 
     def task_history(self, task_id: Id = "", dag_id: Id = "") -> Source:
         """List a task's latest tries over all runs, with their causes. By default, the failed task's."""
@@ -175,17 +175,12 @@ class Lookups:
                 f"the connection {conn_id}", facts.connection_of(connection, conn_id), "connections"
             )
 
-    def _log(self, place: tuple[str, str, str, int], ti_id: str, number: int) -> Document:
+    def _log(self, ti_id: str) -> Document:
         # One at a time: parsing holds the interpreter anyway, and several searches then share one reading.
         with self._reading_log:
             if ti_id not in self._logs:
-                entries = log_entries(ti_id, self._budget.tool_timeout_seconds)
                 self._logs = dict([*self._logs.items()][1 - _KEPT_LOGS :])
-                self._logs[ti_id] = Document(
-                    f"the log of {place[0]}.{place[2]}, run {place[1]}, try {number}",
-                    (line for entry in entries for line in lines_of(entry)),
-                    f"{_task_page(*place)}?try_number={number}",
-                )
+                self._logs[ti_id] = _read_log(ti_id, self._budget.tool_timeout_seconds)
             return self._logs[ti_id]
 
     def _part(self, document: Document, search: str, start: int | None, lines: int) -> Source:
@@ -207,6 +202,21 @@ def source_of(dag_id: str, asker: Asker) -> tuple[str, str]:
     if len(row.source_code) > dag_code.MAX_CHARACTERS:
         raise LookupError(f"{name} is over the limit of {dag_code.MAX_CHARACTERS:,} characters.")
     return name, row.source_code
+
+
+def _read_log(ti_id: str, seconds: float) -> Document:
+    with reading() as connection:
+        [found], map_index = (
+            airflow_tables.tries_by_id(connection, [ti_id])[:1],
+            map_index_of(connection, ti_id),
+        )
+    (dag_id, run_id, task_id, index), number = found.place, found.try_number
+    title = f"the log of {dag_id}.{task_id}, run {run_id}{f', index {index}' * (index >= 0)}, try {number}"
+    lines = (line for entry in log_entries(ti_id, seconds) for line in lines_of(entry))
+    if (first := next(lines, None)) is None:
+        raise LookupError(f"Airflow cannot find {title}. It may be deleted, or on a worker that is gone.")
+    link = f"{_task_page(dag_id, run_id, task_id, map_index)}?try_number={number}"
+    return Document(title, chain([first], lines), link)
 
 
 def _task_page(dag_id: str, run_id: str, task_id: str, map_index: int) -> str:

@@ -32,7 +32,8 @@ class Asker:
 
     def holds(self, rights: Iterable[Right]) -> bool:
         with self._lock:
-            return all(map(self._holds, rights))
+            # MySQL ignores trailing spaces, so such an id would reach rows that go by another name.
+            return all(not name.endswith(" ") and self._holds((kind, name)) for kind, name in rights)
 
     def may(self, kind: Kind, name: str) -> bool:
         """Check a right to read, and note it: only those who hold it too may see the result."""

@@ -7,10 +7,12 @@ from typing import Annotated, Any
 from msgspec import Struct
 from pydantic import BaseModel, Field, model_validator
 from sqlalchemy import Connection, select
+from sqlalchemy.orm import Session
 
 from airflow_triage.plugin.assistant.rights import Asker
 from airflow_triage.plugin.ingestion.intake import record_id
 from airflow_triage.plugin.queries.tasks import list_tries
+from airflow_triage.plugin.store import airflow_tables
 from airflow_triage.plugin.store.tables import EVERY_DAG, cause, failure
 
 Id = Annotated[str, Field(max_length=250, pattern=r"^[^\x00]*$")]
@@ -71,7 +73,14 @@ def find_subject(connection: Connection, about: About, asker: Asker) -> Subject:
         key=lambda each: (each["ti_id"] == getattr(where, "ti_id", None), each["state"] == "failed"),
     )
     fingerprint = about.fingerprint or next((each["fingerprint"] for each in chosen["decisions"]), None)
-    return Subject(about.key, *place, chosen["try_number"], chosen["ti_id"], fingerprint)
+    index = map_index_of(connection, chosen["ti_id"])
+    return Subject(about.key, *place[:3], index, chosen["try_number"], chosen["ti_id"], fingerprint)
+
+
+def map_index_of(connection: Connection, ti_id: str) -> int:
+    """As Airflow's pages have it: a try may have been found without its index, or by its pass in a loop."""
+    with Session(connection) as session:
+        return airflow_tables.map_index_of(session, airflow_tables.load_for_log_reader(session, ti_id))
 
 
 def dags_with(connection: Connection, fingerprint: str) -> list[Any]:

@@ -13,7 +13,9 @@ from sqlalchemy import Connection, func, select, update
 from airflow_triage.assistant.answers import Diagnosis
 from airflow_triage.assistant.budget import Spent, Stop
 from airflow_triage.assistant.documents import Source
+from airflow_triage.assistant.writer.edits import opened
 from airflow_triage.assistant.writer.results import WriteResult
+from airflow_triage.plugin.assistant.lookups import source_of
 from airflow_triage.plugin.assistant.rights import Asker, Right
 from airflow_triage.plugin.assistant.subjects import Subject
 from airflow_triage.plugin.queries.windows import moment
@@ -23,6 +25,7 @@ from airflow_triage.plugin.store.tables import turn
 FORMAT_VERSION = 1
 MAX_TURNS = 20
 _CANDIDATES = 20
+_NOT_SHOWN = ("version", "subject", "rights", "seal")
 
 
 class Turn(Struct, frozen=True, kw_only=True):
@@ -37,6 +40,8 @@ class Turn(Struct, frozen=True, kw_only=True):
     diagnosis: Diagnosis | None = None
     text: str | None = None
     fix: WriteResult | None = None
+    seal: str | None = None
+    """Set if ``fix`` is stored with masks, which are filled from the Dag's file when it is shown."""
     looked_at: dict[str, str] = {}
     """The title of each source, by id."""
     stopped: Stop | None
@@ -52,19 +57,28 @@ class Thread(Struct, frozen=True):
         return self.turns[0].subject
 
     def shown(self, asker: Asker) -> dict[str, Any]:
+        file = self._file(asker) if any(each.seal for each in self.turns) else ("", "")
         return {
             "id": self.id,
             "subject": self.subject,
             "can_ask": asker.may_spend(self.subject.dag_id),
-            "turns": [self._shown_turn(each) for each in self.turns],
+            "turns": [self._shown_turn(each, file) for each in self.turns],
         }
 
-    def _shown_turn(self, stored: Turn) -> dict[str, Any]:
+    def _file(self, asker: Asker) -> tuple[str, str]:
+        try:
+            return source_of(self.subject.dag_id, asker)
+        except (LookupError, PermissionError):
+            return "", ""
+
+    def _shown_turn(self, stored: Turn, file: tuple[str, str]) -> dict[str, Any]:
+        if stored.fix and stored.seal:
+            stored = structs.replace(stored, fix=opened(stored.fix, stored.seal, *file))
         shown = msgspec.to_builtins(stored) | {"asked_at": moment(stored.asked_at)}
         for hypothesis in shown["diagnosis"]["hypotheses"] if stored.diagnosis else ():
             for each in hypothesis["evidence"]:
                 each["link"] = f"plugin/triage?thread={self.id}&source={each['source']}&line={each['line']}"
-        return {name: value for name, value in shown.items() if name not in ("version", "subject", "rights")}
+        return {name: value for name, value in shown.items() if name not in _NOT_SHOWN}
 
 
 def load(connection: Connection, thread_id: str, asker: Asker) -> Thread:

@@ -35,9 +35,9 @@ def _entries(ti_id: str, deadline: float) -> Iterator[Any]:
             number = 0
             for number, entry in enumerate(entries, start=1):
                 yield entry
-                if number % 200 == 0:
-                    # Parsing holds the interpreter, and the API server's requests need their turn.
-                    time.sleep(0.001)
+                if number % 50 == 0:
+                    # Parsing holds the interpreter. The shortest sleep hands it to a waiting request.
+                    time.sleep(1e-6)
                     if time.monotonic() > deadline:
                         raise TimeoutError
             if metadata.get("end_of_log") or not number:

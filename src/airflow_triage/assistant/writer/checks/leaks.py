@@ -9,11 +9,7 @@ from typing import Literal
 
 from airflow_triage.assistant.writer.checks import error, warning
 from airflow_triage.assistant.writer.results import Issue
-from airflow_triage.redaction import _find
-from airflow_triage.redaction._assignments import assigned_secrets
-from airflow_triage.redaction._encodings import Span, layers, registered_secrets
-from airflow_triage.redaction._rules import CREDENTIALS
-from airflow_triage.redaction._words import is_generated
+from airflow_triage.redaction import find_secrets
 
 Language = Literal["python", "bash", "sql"]
 
@@ -31,6 +27,8 @@ _LITERALS = {
 _COMPUTED = re.compile(
     r"""^[\s\\'"]*(?:\$[\w{(@]|`|\{|<|%[s(]|:\w+$|\?$|$)|\$[{(]|\{[{%]|\{[A-Za-z_][^{}]*\}|^['"]\s*[+%,)]"""
 )
+# The shell's `${NAME:?message}`.
+_DEMANDED = re.compile(r"\$\{\w+:?\?.?$")
 _AFTER_PASSWORD = re.compile(r"(?i)(?:pass(?:word|wd|phrase)?|pwd?)(?:: ?str)?\W*$")
 _AFTER_TOKEN = re.compile(r"(?i)(?:token|secret|bearer|(?:api|access|secret|private).?key)(?:: ?str)?\W*$")
 _WORDS = re.compile(r"[A-Za-z]+(?:[_./ -][A-Za-z]+)+")
@@ -54,13 +52,13 @@ def leaks(code: str, language: Language, existing: str) -> list[Issue]:
     return [*found.values()]
 
 
-def _credentials(code: str, language: Language) -> Iterator[Span]:
+def _credentials(code: str, language: Language) -> Iterator[tuple[int, int]]:
     literals = [*re.finditer(_LITERALS[language], code, re.DOTALL)]
-    starts, views = [literal.start() for literal in literals], layers(code)
+    starts, found = [literal.start() for literal in literals], find_secrets(code)
     # A password such as `postgres` is registered too, and is also an ordinary word.
-    yield from (span for span in registered_secrets(code) if not code[slice(*span)].isalpha())
-    for is_named, finder in ((False, CREDENTIALS.find), (True, assigned_secrets)):
-        for start, end in _find(views, finder):
+    yield from (span for span in found.pop("registered") if not code[slice(*span)].isalpha())
+    for sign, spans in found.items():
+        for start, end in spans:
             literal = literals[at - 1] if (at := bisect_right(starts, start)) else None
             if not literal or start >= literal.end():
                 continue
@@ -68,7 +66,10 @@ def _credentials(code: str, language: Language) -> Iterator[Span]:
             value = code[start : min(end, literal.end() - (language != "bash" and not literal["prose"]))]
             if not value.strip("*") or _COMPUTED.search(value) or _is_in_template(code, start, literal):
                 continue
-            if not is_named or _is_value(value, code[max(0, start - 60) : start], bool(literal["prose"])):
+            before = code[max(0, start - 60) : start]
+            if _DEMANDED.search(before + value[:1]):
+                continue
+            if sign != "plain" or _is_value(value, before, bool(literal["prose"])):
                 yield start, end
 
 
@@ -84,8 +85,6 @@ def _is_value(value: str, before: str, is_prose: bool) -> bool:
     if _SCHEME.fullmatch(value):
         return False
     if not is_prose and _AFTER_PASSWORD.search(before):
-        return True
-    if is_generated(value):
         return True
     if not is_prose and _AFTER_TOKEN.search(before):
         return not _WORDS.fullmatch(value)

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import ast
 import difflib
+import inspect
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+
+from airflow.sdk import DAG
 
 from airflow_triage.assistant.writer.checks import error
 from airflow_triage.assistant.writer.installed.modules import find_class
@@ -25,6 +29,7 @@ from airflow_triage.assistant.writer.installed.signatures import (
 from airflow_triage.assistant.writer.results import Issue
 
 _HERE = "<code>"
+_DAG = re.compile(r"airflow(\.\w+)*\.(DAG|dag)")
 _SDK_HOMES = ("airflow.sdk.", "airflow.providers.common.compat.sdk.")
 
 
@@ -32,13 +37,13 @@ def unknown_parameters(known: Signature, given: Iterable[str]) -> Iterator[tuple
     """Each name that the operator does not take, with a message."""
     for name in given:
         if name not in known.parameters and not known.is_open:
-            close = difflib.get_close_matches(name, known.parameters, 1)
-            hint = (
-                f"Did you mean {close[0]}?"
-                if close
-                else f"It takes {', '.join(known.own) or 'none of its own'}."
-            )
-            yield name, f"{known.name} has no parameter {name}. {hint}"
+            yield name, _no_parameter(known.name, name, known.parameters, known.own)
+
+
+def _no_parameter(owner: str, name: str, names: Iterable[str], own: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, names, 1)
+    hint = f"Did you mean {close[0]}?" if close else f"It takes {', '.join(own) or 'none of its own'}."
+    return f"{owner} has no parameter {name}. {hint}"
 
 
 def missing_parameters(known: Signature, given: Collection[str]) -> list[str]:
@@ -55,8 +60,11 @@ def operator_calls(tree: ast.Module) -> list[Issue]:
     calls = [(node, dotted(node.func)) for node in nodes if isinstance(node, ast.Call)]
     names = {name.removesuffix(".partial") for _, name in calls if name.partition(".")[0] not in rebound}
     operators = {name: signature(name, module) for name in names if name.rpartition(".")[2][:1].isupper()}
-    defaults, problems = _default_names(nodes), []
+    defaults = _default_names(nodes)
+    problems: list[tuple[str, int]] = []
     for call, name in calls:
+        if name in names and _DAG.fullmatch(_path(name, module)):
+            problems += _dag_problems(call)
         if not (known := operators.get(name.removesuffix(".partial"))):
             continue
         lines = {each.arg: each.lineno for each in call.keywords if each.arg}
@@ -66,6 +74,19 @@ def operator_calls(tree: ast.Module) -> list[Issue]:
         elif defaults is not None and len(lines) == len(call.keywords) and not name.endswith(".partial"):
             problems += [(message, call.lineno) for message in missing_parameters(known, {*lines, *defaults})]
     return [error("operator_parameters", *problem) for problem in problems]
+
+
+def _path(name: str, module: Outline) -> str:
+    first, dot, rest = name.partition(".")
+    return f"{module.names.get(first)}{dot}{rest}"
+
+
+def _dag_problems(call: ast.Call) -> Iterator[tuple[str, int]]:
+    """Airflow 2's parameters, such as ``schedule_interval``, are what a model gets wrong most easily."""
+    names = inspect.signature(DAG).parameters
+    for each in call.keywords:
+        if each.arg and each.arg not in names:
+            yield _no_parameter("DAG", each.arg, names, names), each.lineno
 
 
 def _default_names(nodes: list[ast.AST]) -> set[str] | None:
@@ -101,8 +122,7 @@ def operator_structure(tree: ast.Module) -> list[Issue]:
 
 def _class_problems(node: ast.ClassDef, module: Outline) -> Iterator[tuple[str, int]]:
     for base in map(dotted, node.bases):
-        first, dot, rest = base.partition(".")
-        found, path = find_class(base, module), f"{module.names.get(first)}{dot}{rest}"
+        found, path = find_class(base, module), _path(base, module)
         is_base = found and f"{found[0].name}.{found[1].name}" in (BASE_OPERATOR, BASE_SENSOR)
         if is_base and not path.startswith(_SDK_HOMES):
             yield f"Import {path.rpartition('.')[2]} from airflow.sdk.", node.lineno

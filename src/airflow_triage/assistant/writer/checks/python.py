@@ -9,6 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from airflow_triage.assistant.writer.checks import Report, error
+from airflow_triage.assistant.writer.checks.embedded import embedded, literal_arguments
 from airflow_triage.assistant.writer.checks.imports import imports
 from airflow_triage.assistant.writer.checks.linters import ruff
 from airflow_triage.assistant.writer.checks.operators import operator_calls, operator_structure
@@ -51,7 +52,10 @@ def custom_operator(code: str, request: WriteRequest, seconds: float) -> Report:
 
 
 def dag_file(code: str, request: WriteRequest, seconds: float) -> Report:
-    return _module(code, seconds, lambda tree: {"operator_parameters": operator_calls(tree)})
+    def calls(tree: ast.Module) -> Report:
+        return {"operator_parameters": operator_calls(tree)} | embedded(literal_arguments(tree))
+
+    return _module(code, seconds, calls)
 
 
 def rendered(code: str, request: WriteRequest, seconds: float) -> Report:

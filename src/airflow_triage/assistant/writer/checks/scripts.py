@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from airflow_triage.assistant.writer import environment
 from airflow_triage.assistant.writer.checks import Report, error, warning
 from airflow_triage.assistant.writer.checks.linters import shellcheck
-from airflow_triage.assistant.writer.checks.templates import PLACEHOLDER, Reading, readings, template_issues
+from airflow_triage.assistant.writer.checks.templates import PLACEHOLDER, Reading, jinja, readings
 from airflow_triage.assistant.writer.checks.where import tokens, unbounded_writes
 from airflow_triage.assistant.writer.requests import WriteRequest
 from airflow_triage.assistant.writer.results import Issue
@@ -36,7 +36,7 @@ def bash(code: str, request: WriteRequest, seconds: float) -> Report:
     for reading in readings(code, f"${{{PLACEHOLDER}}}"):
         linted = shellcheck(reading.text, seconds)
         if "shellcheck" not in linted:
-            return _jinja(code) | linted
+            return jinja(code) | linted
         templated = {number for number, line in enumerate(reading.text.split("\n"), 1) if PLACEHOLDER in line}
         real = [
             issue
@@ -49,7 +49,7 @@ def bash(code: str, request: WriteRequest, seconds: float) -> Report:
         for issue in dict.fromkeys(issue for each in found for issue in each)
         if not issue.message.startswith(_ACROSS_BRANCHES) or all(issue in each for each in found)
     ]
-    return _jinja(code) | {"shellcheck": issues}
+    return jinja(code) | {"shellcheck": issues}
 
 
 def sql(code: str, request: WriteRequest, seconds: float) -> Report:
@@ -63,15 +63,11 @@ def sql(code: str, request: WriteRequest, seconds: float) -> Report:
     first = next(verdicts)
     # Not every combination of branches can happen, so one reading that parses is enough.
     passed = (each for each in chain([first], verdicts) if all(issue.severity == "warning" for issue in each))
-    return _jinja(code) | {name: next(passed, first), "where": unbounded_writes(code, dialect)}
+    return jinja(code) | {name: next(passed, first), "where": unbounded_writes(code, dialect)}
 
 
 def _in_source(issues: Iterable[Issue], reading: Reading) -> list[Issue]:
     return [replace(issue, line=reading.source_line(issue.line)) for issue in issues]
-
-
-def _jinja(code: str) -> Report:
-    return {"jinja": template_issues(code)} if re.search(r"\{[{%#]", code) else {}
 
 
 def _parse(text: str, dialect: str) -> Iterator[Issue]:

@@ -16,8 +16,8 @@ from croniter import CroniterError, croniter  # type: ignore[import-untyped]
 
 from airflow_triage.assistant.writer.answers import DagSpec, Task
 from airflow_triage.assistant.writer.checks import Report, error
+from airflow_triage.assistant.writer.checks.embedded import embedded
 from airflow_triage.assistant.writer.checks.operators import missing_parameters, unknown_parameters
-from airflow_triage.assistant.writer.checks.where import unbounded_writes
 from airflow_triage.assistant.writer.installed.catalog import paths_of, relevant
 from airflow_triage.assistant.writer.installed.outlines import Parameter
 from airflow_triage.assistant.writer.installed.signatures import signature
@@ -53,15 +53,9 @@ def tasks_report(
     problems += [f"default_args: no task has a parameter {name}." for name in defaults if name not in shared]
     problems += [f"default_args: {problem}" for problem in _value_problems(defaults, shared)]
     report = {"operator_parameters": [error("operator_parameters", problem) for problem in problems]}
-    scripts = [(task, task.parameters["sql"]) for task in tasks if "sql" in task.parameters]
-    if scripts:
-        report["where"] = [
-            error("where", f"Task {task.task_id}: {issue.message}")
-            for task, sql in scripts
-            for statement in (sql if isinstance(sql, list) else [sql])
-            for issue in unbounded_writes(str(statement), "")
-        ]
-    return report
+    return report | embedded(
+        (*given, f"Task {task.task_id}: ", None) for task in tasks for given in task.parameters.items()
+    )
 
 
 def _task_problems(task: Task, operator: Operator | None, defaults: Mapping[str, Any]) -> Iterator[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import jinja2
 from jinja2 import nodes
 
-from airflow_triage.assistant.writer.checks import error, warning
+from airflow_triage.assistant.writer.checks import Report, error, warning
 from airflow_triage.assistant.writer.results import Issue
 
 PLACEHOLDER = "TEMPLATED"
@@ -35,6 +36,10 @@ class _Piece:
     text: str
     line: int
     path: tuple[_Branch, ...] = ()
+
+
+def jinja(code: str) -> Report:
+    return {"jinja": template_issues(code)} if re.search(r"\{[{%#]", code) else {}
 
 
 def template_issues(code: str) -> list[Issue]:

@@ -1,0 +1,59 @@
+"""Edits to a masked file. They hold none of its secrets, so they can be stored, and made again."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from airflow_triage.assistant.writer.checks import Report, error, warning
+from airflow_triage.assistant.writer.diffs import unified
+from airflow_triage.assistant.writer.masks import UNKNOWN, Masked, masked_file
+from airflow_triage.assistant.writer.results import WriteResult
+
+_STILL_MASKED = (
+    "The file is no longer as the model saw it, so its secrets show as ***, and the diff may not apply."
+)
+
+
+def edited(edits: Iterable[tuple[str, str]], existing: Masked) -> tuple[Masked, Report]:
+    file, problems = existing, []
+    for number, (old, new) in enumerate(edits, 1):
+        at = file.text.find(old)
+        if at < 0:
+            problems.append(f"The old text of edit {number} is not in the file. Copy it exactly.")
+        elif at != file.text.rfind(old):
+            problems.append(f"The old text of edit {number} occurs more than once. Add lines around it.")
+        else:
+            file = file.edited(at, at + len(old), new)
+    if not problems and file.text == existing.text:
+        problems.append("The edits change nothing.")
+    report = {"edits": [error("edits", problem) for problem in problems]}
+    # One edit may put back a line that another took out.
+    return (Masked("", ()) if problems else existing.recognised(file)), report
+
+
+def sealed(result: WriteResult, name: str, text: str) -> tuple[WriteResult, str | None]:
+    """Mask a change to a file. If that hid anything, also return the seal by which to know the file again."""
+    before, line_end = masked_file(text)
+    if not (before.hidden and result.code):
+        return result, None
+    # A secret that was registered meanwhile can keep the edits from fitting.
+    after = edited(result.edits, before)[0].text or masked_file(result.code)[0].text
+    old, new = (each.replace("\n", line_end) for each in (before.text, after))
+    return replace(result, code=new, diff=unified(old, new, name)), _seal(before)
+
+
+def opened(result: WriteResult, seal: str, name: str, text: str) -> WriteResult:
+    """Put back the secrets that the file holds now, if nothing else in it has changed."""
+    before, line_end = masked_file(text)
+    code = edited(result.edits, before)[0].restored(UNKNOWN).replace("\n", line_end)
+    if _seal(before) != seal or not code:
+        return replace(result, issues=[*result.issues, warning("masks", _STILL_MASKED)])
+    return replace(result, code=code, diff=unified(text, code, name))
+
+
+def _seal(file: Masked) -> str:
+    # Of the masked text, since a digest of the real one would let a weak secret be guessed.
+    return hashlib.sha256(file.text.encode(errors="replace")).hexdigest()
