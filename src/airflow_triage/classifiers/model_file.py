@@ -20,12 +20,16 @@ from airflow_triage.failures.failure import MAX_CATEGORY_LENGTH
 FORMAT = "airflow-triage-model"
 FORMAT_VERSION = 1
 MAX_BYTES = 100_000_000
+_MAX_HEADER_BYTES = 100_000
 BUNDLED = Path(__file__).with_name("bundled.model")
 UNCLEAR = "unclear"
 """The label for text that gives no cause. It is never an answer; it takes confidence from the others."""
 
 CategoryName = Annotated[str, Meta(min_length=1, max_length=MAX_CATEGORY_LENGTH)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+# Far beyond what training gives, and small enough that scoring cannot overflow.
+Number = Annotated[float, Meta(ge=-1e9, le=1e9)]
 
 
 class ModelError(ValueError):
@@ -45,12 +49,12 @@ class Header(Struct, frozen=True, kw_only=True):
     retries: dict[CategoryName, bool]
     """Whether each category is retried. Weight columns come in this order, then one for ``UNCLEAR``."""
     thresholds: Thresholds
-    scale: float
+    scale: Number
     """From a stored weight to a calibrated logit."""
-    features: int
-    families: int
-    examples: int
-    score: float
+    features: Count
+    families: Count
+    examples: Count
+    score: Number
     """On examples held out from training."""
 
 
@@ -65,7 +69,8 @@ def decode(content: bytes | mmap) -> tuple[Header, memoryview]:
     checked = memoryview(content)[:-4]
     if zlib.crc32(checked).to_bytes(4, "little") != content[-4:]:
         raise ModelError("it is cut short or damaged")
-    end = content.find(b"\n")
+    if (end := content.find(b"\n", 0, _MAX_HEADER_BYTES)) < 0:
+        raise ModelError(f"its header is longer than {_MAX_HEADER_BYTES // 1000} KB")
     try:
         if (version := msgspec.json.decode(checked[:end]).get("version")) != FORMAT_VERSION:
             raise ModelError(f"it has format version {version}; upgrade airflow-triage to read it")
@@ -92,8 +97,15 @@ def locate(location: str | os.PathLike[str]) -> Path:
 
 def read(location: str | os.PathLike[str]) -> bytes:
     path = locate(location)
-    if path.stat().st_size > MAX_BYTES:
-        raise ModelError(f"it is larger than {MAX_BYTES // 10**6} MB")
+    _check_size(path.stat().st_size)
     # Of an ObjectStoragePath's methods, `open` and `stat` are the ones that use Airflow's credentials.
     with path.open("rb") as file:
-        return file.read()
+        # A pipe does not know its size.
+        content = file.read(MAX_BYTES + 1)
+    _check_size(len(content))
+    return content
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ModelError(f"it is larger than {MAX_BYTES // 10**6} MB")

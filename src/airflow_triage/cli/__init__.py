@@ -127,5 +127,7 @@ def _command(name: str, summary: str, *arguments: Arg) -> ActionCommand:
             sys.exit(1)
         except (ValueError, OSError) as error:
             sys.exit(f"Error: {error}")
+        except MemoryError:
+            sys.exit("Error: Out of memory. Give the command fewer or smaller files.")
 
     return ActionCommand(name, summary, run, arguments)

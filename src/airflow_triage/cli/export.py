@@ -15,11 +15,13 @@ from airflow_triage.plugin.settings import DAY
 from airflow_triage.plugin.spreadsheets import to_csv
 from airflow_triage.plugin.store.database import reading
 
+_MAX_DAYS = 100_000
+
 
 def run(args: Namespace) -> None:
     require_tables()
-    if args.days is not None and args.days < 1:
-        raise ValueError("--days must be at least 1.")
+    if args.days is not None and not 1 <= args.days <= _MAX_DAYS:
+        raise ValueError(f"--days must be from 1 to {_MAX_DAYS:,}. Leave it out to export all that is kept.")
     if args.file != "-" and Path(args.file).exists() and not args.force:
         raise ValueError(f"{args.file} exists. Choose another name, or use --force to overwrite it.")
     with reading() as connection:

@@ -70,7 +70,7 @@ def failure_from_text(
     failure = Failure(
         exception_type=excerpt(exception_type, PART_LIMIT),
         message=excerpt(without_pod_dump(message), MESSAGE_LIMIT),
-        causes=tuple(excerpt(cause, PART_LIMIT) for cause in causes)[-MAX_CAUSES:],
+        causes=tuple(excerpt(cause, PART_LIMIT) for cause in [*causes][-MAX_CAUSES:]),
     )
     return with_output(failure, "log_tail", log_tail)
 

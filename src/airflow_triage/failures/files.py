@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import csv
-import io
 import json
 import re
 import sys
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import nullcontext
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,15 @@ from msgspec import Struct
 from airflow_triage.failures.failure import MAX_CATEGORY_LENGTH, Failure, failure_from_text
 
 MAX_BYTES = 500_000_000
+MAX_ROWS = 1_000_000
 _HEADER_SEARCH_ROWS = 20
 _REPORTED_PROBLEMS = 10
+# Python reads the text from its start to place each JSON error, so finding them all takes quadratic time.
+_MAX_PROBLEMS = 100
 _TEXT_COLUMNS = ("exception_type", "message", "log_tail")
 _YES = ("true", "yes", "1")
+# Normalising sorts a run of accents in quadratic time. No accent joins an ASCII character that follows it.
+_PIECE = r"(?s).{1,256}[^\0-\x7f]{0,512}"
 
 
 class FileError(ValueError):
@@ -42,17 +47,22 @@ def read_failures(path: str | Path, *, labelled: bool = False) -> list[Row]:
     rows: list[Row] = []
     problems: list[str] = []
     try:
-        for line, fields in _records(_read_text(path), labelled):
+        text = _read_text(path)
+        _check_row_count(text, labelled)
+        for line, fields in islice(_records(text, labelled), MAX_ROWS + 1):
             place = f"{path}, line {line}"
             try:
                 rows.append(parse_row(fields, place, labelled=labelled))
             except FileError as problem:
                 problems.append(f"{place}: {problem}")
+                if len(problems) == _MAX_PROBLEMS:
+                    break
     except FileError as problem:
         problems.append(f"{path}: {problem}")
     if problems:
         more = len(problems) - _REPORTED_PROBLEMS
-        raise FileError("\n".join(problems[:_REPORTED_PROBLEMS] + [f"... and {more} more."] * (more > 0)))
+        rest = f"... and {'at least ' * (len(problems) == _MAX_PROBLEMS)}{more} more."
+        raise FileError("\n".join(problems[:_REPORTED_PROBLEMS] + [rest] * (more > 0)))
     return rows
 
 
@@ -63,9 +73,7 @@ def category_name(text: str) -> str:
 
 def _read_text(path: str | Path) -> str:
     try:
-        if path != "-" and Path(path).stat().st_size > MAX_BYTES:
-            raise FileError(f"it is larger than {MAX_BYTES // 10**6} MB. Split it.")
-        text = (sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()).decode("utf-8-sig")
+        text = _read_bytes(path).decode("utf-8-sig")
     except OSError as error:
         raise FileError(f"{error.strerror}.") from None
     except UnicodeDecodeError as error:
@@ -73,7 +81,34 @@ def _read_text(path: str | Path) -> str:
         raise FileError(
             f'line {line} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
         ) from None
-    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
+    if not text.isascii():
+        text = re.sub(_PIECE, lambda piece: unicodedata.normalize("NFC", piece[0]), text)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_bytes(path: str | Path) -> bytearray:
+    content = bytearray()
+    with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+        # A pipe does not know its size.
+        size = 0 if path == "-" else Path(path).stat().st_size
+        while size <= MAX_BYTES and (chunk := file.read(1 << 20)):
+            content += chunk
+            size = max(size, len(content))
+    if size > MAX_BYTES:
+        raise FileError(f"it is larger than {MAX_BYTES // 10**6} MB. Split it.")
+    return content
+
+
+def _check_row_count(text: str, labelled: bool) -> None:
+    """Count first, since that is far quicker than reading the rows."""
+    sound = takewhile(lambda record: not isinstance(record[1], FileError), _records(text, labelled))
+    if next(islice(sound, MAX_ROWS, None), None):
+        raise FileError(f"it has more than {MAX_ROWS:,} rows. Split it.")
+
+
+def _lines(text: str) -> Iterator[str]:
+    # A StringIO would copy the text at four bytes a character.
+    return (line[0] for line in re.finditer(r".+\n?|\n", text))
 
 
 def _records(text: str, labelled: bool) -> Iterator[tuple[int, Any]]:
@@ -107,7 +142,7 @@ def _csv_records(text: str, labelled: bool) -> Iterator[tuple[int, Any]]:
         raise FileError(f"the header on line {header_line} has no category column.")
     if repeated := [name for name in (*_TEXT_COLUMNS, "category") if names.count(name) > 1]:
         raise FileError(f"the header on line {header_line} has two {repeated[0]} columns. Remove one.")
-    lines = islice(io.StringIO(text), header_line, None)
+    lines = islice(_lines(text), header_line, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
@@ -125,7 +160,7 @@ def _csv_records(text: str, labelled: bool) -> Iterator[tuple[int, Any]]:
 
 
 def _find_header(text: str) -> tuple[str, int, list[str]]:
-    for number, line in enumerate(islice(io.StringIO(text[:100_000]), _HEADER_SEARCH_ROWS), start=1):
+    for number, line in enumerate(islice(_lines(text[:100_000]), _HEADER_SEARCH_ROWS), start=1):
         for delimiter in ",;\t|":
             names = [
                 *map(category_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
@@ -153,6 +188,8 @@ def parse_row(fields: Any, place: str = "", *, labelled: bool = False) -> Row:
         raise FileError("it has no category.")
     if len(category) > MAX_CATEGORY_LENGTH:
         raise FileError(f"its category is longer than {MAX_CATEGORY_LENGTH} characters.")
+    if not category.isprintable() and re.search(r"[\0\ud800-\udfff]", category):
+        raise FileError(f"its category {category!r} holds a character that cannot be stored.")
     failure = failure_from_text(exception_type.strip(), message.strip(), log_tail, _texts(fields, "causes"))
     return Row(place, failure, category, str(fields.get("doubtful")).strip().lower() in _YES)
 

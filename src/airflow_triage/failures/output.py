@@ -12,7 +12,7 @@ from airflow_triage.failures.gist import gist
 from airflow_triage.redaction import excerpt
 
 MAX_LINES = 10
-_SCANNED_CHARACTERS = 1_000_000
+SCANNED_CHARACTERS = 1_000_000
 _FOLLOWING_LINES = 3
 # A complaint that the program outlived by more lines than this may have been harmless.
 _LAST_WORDS = 5
@@ -127,9 +127,9 @@ def last_words(output: str) -> ErrorLines:
 
 
 def _lines(output: str) -> list[str]:
-    if len(output) > _SCANNED_CHARACTERS:
+    if len(output) > SCANNED_CHARACTERS:
         # A cut line could begin in the middle of a secret.
-        output = output[-_SCANNED_CHARACTERS:].partition("\n")[2].strip() or excerpt(output, 8000)
+        output = output[-SCANNED_CHARACTERS:].partition("\n")[2].strip() or excerpt(output, 8000)
     if "\x1b" in output:
         output = re.sub(_COLOUR, "", output)
     return [line for line in re.sub(_PREFIX, "", output).splitlines() if line.strip()]

@@ -11,7 +11,7 @@ from typing import Any
 def stand_in(type_name: str, message: str, members: Sequence[Exception] = ()) -> Exception:
     if members:
         return ExceptionGroup(message, members)
-    module, _, name = type_name.replace("\0", "").rpartition(".")
+    module, _, name = type_name.replace("\0", "").encode(errors="replace").decode().rpartition(".")
     exception: Exception = type(name or "Exception", (Exception,), {"__module__": module or "builtins"})(
         message
     )
@@ -31,7 +31,7 @@ def from_log(detail: Any, depth: int = 0) -> Exception | None:
         links = json.loads(detail) if isinstance(detail, str) else detail
         in_passing = {position for position, link in enumerate(links) if not link.get("is_cause")}
         return chained([_link(link, depth) for link in links[:200]], in_passing)
-    except (ValueError, TypeError, LookupError, AttributeError):
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         return None
 
 

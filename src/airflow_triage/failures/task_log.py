@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,14 @@ import jinja2
 import msgspec
 from airflow.sdk.configuration import conf
 
+from airflow_triage.failures.output import SCANNED_CHARACTERS
+
 log = logging.getLogger(__name__)
 
 _READ_BYTES = 16_000_000
 _LINES_PER_LOGGER = 2000
+_MAX_LOGGERS = 100
+_STREAMS = ("task.stdout", "task.stderr")
 _POLL_SECONDS = 0.003
 # Each start of the task process logs this; a rescheduled try appends to the same file.
 START_EVENT = "::group::Pre Execute"
@@ -40,9 +44,8 @@ class Tails:
     """The last lines of each logger, so that a chatty one cannot push out another's error."""
 
     def __init__(self) -> None:
-        self._lines: dict[str, deque[tuple[bool, int, str]]] = defaultdict(
-            lambda: deque(maxlen=_LINES_PER_LOGGER)
-        )
+        self._lines: dict[str, deque[tuple[bool, int, str]]] = defaultdict(deque)
+        self._sizes: Counter[str] = Counter()
         self._count = 0
 
     def add(self, event: str, logger: str, level: str, error_detail: Any) -> None:
@@ -57,7 +60,16 @@ class Tails:
         )
         text = "\n".join([text, *(f"{link.get('exc_type')}: {link.get('exc_value')}" for link in links[:4])])
         text = "WARNING " + text.replace("\n", " ") if level == "warning" else text
-        self._lines[logger].append((logger == "task.stderr", self._count, text))
+        has_own_tail = logger in self._lines or logger in _STREAMS or len(self._lines) < _MAX_LOGGERS
+        self._keep(logger if has_own_tail else "", text)
+
+    def _keep(self, logger: str, text: str) -> None:
+        tail = self._lines[logger]
+        tail.append((logger == "task.stderr", self._count, text))
+        self._sizes[logger] += len(text)
+        # A line with this much after it would never be scanned.
+        while len(tail) > _LINES_PER_LOGGER or self._sizes[logger] - len(tail[0][2]) > SCANNED_CHARACTERS:
+            self._sizes[logger] -= len(tail.popleft()[2])
 
     def text(self) -> str:
         """Standard error comes last, where it counts most."""
@@ -120,7 +132,7 @@ def _printed_text(content: bytes) -> str:
     for line in content.splitlines():
         try:
             entry = decoder.decode(line)
-        except ValueError:
+        except (ValueError, RecursionError):
             continue
         tails.add(entry.event, entry.logger, entry.level, entry.error_detail)
     return tails.text()

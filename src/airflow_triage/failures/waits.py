@@ -55,7 +55,8 @@ def wait_in_text(text: str) -> float | None:
 def as_wait(value: object) -> float | None:
     """Turn a length of time or a moment, as an object or at the start of a text, into seconds from now."""
     if isinstance(value, str):
-        value = _moment(value.strip().lower()) or _length(value.strip().lower())
+        text = value.strip()[:200].lower()
+        value = _moment(text) or _length(text)
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, datetime):

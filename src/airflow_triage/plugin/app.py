@@ -8,9 +8,11 @@ from typing import Literal
 
 from airflow.api_fastapi.core_api.security import get_user
 from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 
 from airflow_triage.plugin.api import assistant, marks, mcp, models, reports
+from airflow_triage.plugin.api.bodies import invalid_request, limit_bodies
 from airflow_triage.plugin.assistant import jobs
 from airflow_triage.plugin.ingestion.runner import Runner
 from airflow_triage.plugin.settings import SettingError, assistant_conn_id
@@ -22,6 +24,8 @@ def create_app() -> FastAPI:
         app.include_router(module.router, prefix="/api")
     app.add_api_route("/static/{name}", _static_file)
     app.add_exception_handler(SettingError, _bad_setting)
+    app.add_exception_handler(RequestValidationError, invalid_request)
+    app.add_middleware(limit_bodies)
     return app
 
 

@@ -229,7 +229,7 @@ ID_LABEL = (
 )
 
 # The end of a line, also inside a repr or a JSON string.
-_EOL = r"""(?=\r?\n|\\+n|$|['"][,)}\]]|['"]$)"""
+_EOL = r"""(?=\r?\n|(?<!\\)\\+n|$|['"][,)}\]]|['"]$)"""
 _LINE_END = r"\n|\\n|$"
 # Where an echoed value that was cut short gives way to the next part of a log.
 NEXT_RECORD = r"\n(?=\n|[\[(]|\d\d[\d:-]{6}|[\w.]{0,99}(?:error|exception)|traceback|  file |[a-z]{4,9}: )|\Z"

@@ -26,7 +26,7 @@ def lines_of(entry: Any) -> Iterator[str]:
     detail = fields.get("error_detail")
     try:
         yield from [*_traceback(json.loads(detail) if isinstance(detail, str) else detail or [], 0)]
-    except (ValueError, TypeError, LookupError, AttributeError):
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         yield str(detail)
 
 
@@ -37,6 +37,6 @@ def _traceback(links: list[dict[str, Any]], depth: int) -> Iterator[str]:
         for frame in link.get("frames") or ():
             yield f'  File "{frame["filename"]}", line {frame["lineno"]}, in {frame["name"]}'
         yield f"{link['exc_type']}: {link['exc_value']}"
-        yield from link.get("exc_notes") or ()
+        yield from map(str, link.get("exc_notes") or ())
         for member in (link.get("exceptions") or ()) if depth < _MAX_DEPTH else ():
             yield from _traceback(member["stacks"] if isinstance(member, dict) else member, depth + 1)

@@ -22,7 +22,7 @@ from airflow_triage.provider.sql.references import (
     unknown_functions,
     word,
 )
-from airflow_triage.provider.sql.statements import QUERIES, ROW_WRITES, Kinds, parse_one
+from airflow_triage.provider.sql.statements import QUERIES, ROW_WRITES, Kinds, parse_one, refusing_faults
 
 # A WITH name gets this prefix wherever it is used. So whatever the database's rules of scope are, the name
 # resolves to the WITH query or to nothing, and never to a table that it shadows.
@@ -64,6 +64,7 @@ class Statement:
     types: frozenset[str] = frozenset()
 
 
+@refusing_faults()
 def approve(sql: str, dialect: str, fence: Fence | None, *, allow_writes: bool) -> Statement:
     """Return the statement to run in place of `sql`, or raise SQLSafetyError."""
     kinds: Kinds = (*QUERIES, exp.Values, exp.Describe, *(() if fence else (exp.Show,)))
@@ -173,7 +174,8 @@ def _is_no_table(table: exp.Table, text: str, dialect: str) -> bool:
         return True
     if dialect not in ("mysql", "oracle") or table.db or not _is_named(table):
         return False
-    return text[table.this.meta.get("start", 0) :][:4].lower() == table.name.lower() == "dual"
+    start: int = table.this.meta.get("start", 0)
+    return text[start : start + 4].lower() == table.name.lower() == "dual"
 
 
 def _inside(name: exp.Identifier) -> int:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.sql import SQLSafetyError
@@ -10,10 +11,17 @@ from airflow_triage.provider.sql import SQLSafetyError
 with needs_extra("sql", "Checking SQL"):
     import sqlglot
     from sqlglot import exp
+    from sqlglot.tokenizer_core import Token, TokenType
 
 Kinds = Sequence[type[exp.Expr]]
 
 MAX_SQL_CHARS = 100_000
+# The parser backtracks, so `date(date(...))` or joins without ON double its work at each level. Ordinary SQL
+# takes under one node for each token.
+_SPARE_NODES, _NODES_PER_TOKEN = 20_000, 4
+# Each step of pipe syntax copies those before it.
+_MAX_PIPES = 100
+TOO_DEEP = "The SQL is nested too deeply. Flatten it with WITH, and give each JOIN its ON."
 QUERIES: Kinds = (exp.Select, exp.Union, exp.Intersect, exp.Except)
 ROW_WRITES: Kinds = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 # A Command is whatever the parser did not understand.
@@ -30,17 +38,44 @@ def dialect_named(name: str | None) -> str:
 def parse_all(sql: str, dialect: str) -> list[exp.Expr]:
     if len(sql) > MAX_SQL_CHARS:
         raise SQLSafetyError(f"The SQL is over {MAX_SQL_CHARS:,} characters long. Send a shorter statement.")
-    try:
-        parsed = sqlglot.parse(sql, dialect=dialect)
-    except RecursionError:
-        raise SQLSafetyError("The SQL is nested too deeply. Flatten it with WITH.") from None
-    except sqlglot.errors.SqlglotError as error:
-        message = str(error).replace("\x1b[4m", "").replace("\x1b[0m", "")
-        raise SQLSafetyError(f"The SQL does not parse: {message}") from error
-    statements = [tree for tree in parsed if tree and not isinstance(tree, exp.Semicolon)]
+    with refusing_faults():
+        statements = parse_tokens(sqlglot.tokenize(sql, dialect), sql, dialect)
     if not statements:
         raise SQLSafetyError("The SQL holds no statement.")
     return statements
+
+
+def parse_tokens(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expr]:
+    """Parse with work in proportion to the number of tokens."""
+    if sum(token.token_type == TokenType.PIPE_GT for token in tokens) > _MAX_PIPES:
+        raise SQLSafetyError(f"The SQL has over {_MAX_PIPES} pipe operators. Send a shorter statement.")
+    budget = _SPARE_NODES + _NODES_PER_TOKEN * len(tokens)
+    parser = sqlglot.Dialect.get_or_raise(dialect).parser(max_nodes=budget)
+    try:
+        return [tree for tree in parser.parse(tokens, sql) if tree and not isinstance(tree, exp.Semicolon)]
+    finally:
+        # Backtracking can swallow the parser's own complaint, so ask it for one node more.
+        try:
+            parser.validate_expression(exp.Null())
+        except sqlglot.ParseError:
+            raise SQLSafetyError(TOO_DEEP) from None
+
+
+@contextmanager
+def refusing_faults() -> Iterator[None]:
+    """Turn what sqlglot raises over a statement into a refusal of it."""
+    try:
+        yield
+    except RecursionError:
+        raise SQLSafetyError(TOO_DEEP) from None
+    except sqlglot.errors.SqlglotError as error:
+        message = str(error).replace("\x1b[4m", "").replace("\x1b[0m", "")
+        raise SQLSafetyError(f"The SQL does not parse: {message}") from error
+    except (AttributeError, LookupError, TypeError, AssertionError) as error:
+        # A malformed statement can leave any kind of node, or none, where a name or an argument belongs.
+        raise SQLSafetyError(
+            "The SQL does not parse: a name or an argument is missing or misplaced."
+        ) from error
 
 
 def parse_one(sql: str, dialect: str, kinds: Kinds, *, read_only: bool) -> exp.Expr:

@@ -1,0 +1,51 @@
+"""The size of a request's body, and of the answer to an invalid one."""
+
+from collections import deque
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from airflow_triage.plugin.store import models
+
+# The writer's longest request fits, even with every character escaped.
+MAX_BODY_BYTES = 3_000_000
+_REPORTED_FAULTS = 10
+
+
+def limit_bodies(app: ASGIApp) -> ASGIApp:
+    """Read the body ahead of the route, since FastAPI parses one before it asks who sent it."""
+
+    async def limited(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await app(scope, receive, send)
+        is_model = scope["path"].endswith("/api/models")
+        what, limit = ("A promoted model", models.MAX_BYTES) if is_model else ("A request", MAX_BODY_BYTES)
+        read: deque[Message] = deque()
+        size = 0
+        while not read or read[-1].get("more_body"):
+            read.append(await receive())
+            if (size := size + len(read[-1].get("body", b""))) > limit:
+                refusal = JSONResponse({"detail": f"{what} may be {limit // 10**6} MB."}, 413)
+                return await refusal(scope, receive, send)
+
+        async def replayed() -> Message:
+            return read.popleft() if read else await receive()
+
+        return await app(scope, replayed, send)
+
+    return limited
+
+
+def invalid_request(request: Request, error: Any) -> JSONResponse:
+    """FastAPI's own answer repeats the input with each fault, and fails on one that is not plain JSON."""
+    faults = [
+        {"type": fault["type"], "loc": [*map(_shown, fault["loc"])], "msg": _shown(fault["msg"])}
+        for fault in error.errors()[:_REPORTED_FAULTS]
+    ]
+    return JSONResponse({"detail": faults}, 422)
+
+
+def _shown(part: str | int) -> str | int:
+    return part[:1000].encode(errors="replace").decode() if isinstance(part, str) else part
