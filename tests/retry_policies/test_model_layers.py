@@ -177,6 +177,15 @@ def test_a_fallback_connection_answers_for_a_dead_one(decider, llm, connect, fau
     assert len(decider.requests) == 1
 
 
+@pytest.mark.parametrize(("fault", "tokens"), [(None, 1000), (500, None)])
+def test_each_request_of_a_failover_is_recorded(decider, llm, connect, context, fault, tokens):
+    connect("first", decider.connection("openai-chat:dead", fallback_conn_ids=["llm"]))
+    decider.fault, llm.fault = 500, fault
+    decide(LLMRetryPolicy("first"), context)
+    first, second = layers(context)[0].usage
+    assert (first.model, first.input_tokens, second.input_tokens) == ("dead", None, tokens)
+
+
 def test_a_missing_connection_says_so(context):
     assert "isn't defined" in decide(LLMRetryPolicy("absent"), context).reason
     assert (layers(context)[0].prompt, layers(context)[0].usage) == (None, ())

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 from pydantic_ai import Agent, Choices, ModelResponse, ModelSettings, capture_run_messages
+from pydantic_ai.exceptions import FallbackExceptionGroup
+from pydantic_ai.messages import ModelMessage, ModelRequestAttempt
 from pydantic_ai.models import Model
 
 from airflow_triage.provider.hooks.pydantic_ai import PydanticAIHook
@@ -53,16 +55,30 @@ def ask(agent: Agent[Any, Any], conn_id: str, prompt: str, deadline: float, usag
     if "max_retries" not in models[0].unsupported_settings:
         settings["max_retries"] = 0
     usage.append(ModelUsage(conn_id, models[0].model_name, models[0].system))
+    failed: Sequence[ModelRequestAttempt] = ()
     with capture_run_messages() as messages:
         try:
             result = asyncio.run(_run(agent, prompt, settings, seconds))
+        except FallbackExceptionGroup as error:
+            failed = error.attempts
+            raise
         finally:
-            if responses := [message for message in messages if isinstance(message, ModelResponse)]:
-                usage[:] = [model_usage(conn_id, response) for response in responses]
+            usage[:] = [*_requests(conn_id, messages, failed)] or usage
     if not isinstance(output := result.output, ErrorClassification):
         return Reply(output, ModelConfidence.from_result(result).confidence.get(BARE_OUTPUT_FIELD))
     category = output.category.strip()
     return Reply(category, None, output.should_retry, output.suggested_delay_seconds, output.reasoning)
+
+
+def _requests(
+    conn_id: str, messages: Sequence[ModelMessage], failed: Sequence[ModelRequestAttempt]
+) -> Iterator[ModelUsage]:
+    """A model that was failed over from counts too: a request that timed out may be billed."""
+    for response in messages:
+        if isinstance(response, ModelResponse):
+            yield from _requests(conn_id, (), response.failed_attempts or ())
+            yield model_usage(conn_id, response)
+    yield from (ModelUsage(conn_id, each.model_name, each.provider_name) for each in failed)
 
 
 async def _run(agent: Agent[Any, Any], prompt: str, settings: ModelSettings, seconds: float) -> Any:
