@@ -143,6 +143,19 @@ def test_an_old_form_cannot_approve_a_new_call(worker, model, agent, posted, mon
     assert worker.respond("Approve", request=worker.xcoms["review_request"]["code"]) == "Posted"
 
 
+@pytest.mark.parametrize(("allow_modifications", "result"), [(False, None), (True, "First")])
+def test_a_form_left_open_cannot_approve_a_later_trys_output(
+    worker, model, monkeypatch, allow_modifications, result
+):
+    monkeypatch.setattr(questions, "FORM_IS_FIXED", False)
+    model.play("First", "Second")
+    worker.run(llm(allow_modifications=allow_modifications))
+    left_open = {name: param["value"] for name, param in worker.requests[0].params.items()}
+    worker.run(llm(allow_modifications=allow_modifications))
+    assert worker.respond("Approve", **left_open) == result
+    assert result or worker.respond("Approve") == "Second"
+
+
 def test_a_fixed_form_does_not_bring_back_an_earlier_trys_output(worker, model, monkeypatch):
     monkeypatch.setattr(questions, "FORM_IS_FIXED", True)
     model.play("First", "Second")

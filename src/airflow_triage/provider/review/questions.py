@@ -49,7 +49,7 @@ class Question(Struct, frozen=True):
     on_timeout: str | None = None
     """The option that applies at the deadline. Without one, the task fails."""
     is_only_one: bool = False
-    """No other question follows in this try, so the form needs no code unless it is fixed."""
+    """No other question follows in this try, and the fields, if there are any, hold what is approved."""
 
     @property
     def code(self) -> str:
@@ -95,13 +95,15 @@ def ask(context: Any, question: Question, state: dict[str, Any], notifiers: Sequ
         "description": "The code of the request that you answer.",
         "schema": schema,
     }
+    # An old form that holds the output sends back the one that the reviewer read, and so needs no code.
+    needs_code = FORM_IS_FIXED or not (question.is_only_one and question.fields)
     upsert_hitl_detail(
         ti_id=ti.id,
         options=question.options,
         subject=question.subject,
         body=_fitted(question.body) + (f"\n\n{_FIXED_FORM_NOTE}" if FORM_IS_FIXED else ""),
         defaults=[question.on_timeout] if question.on_timeout else None,
-        params=question.fields | ({"request": code} if FORM_IS_FIXED or not question.is_only_one else {}),
+        params=question.fields | ({"request": code} if needs_code else {}),
         assigned_users=question.users,
     )
     if FORM_IS_FIXED and not first:
