@@ -42,7 +42,9 @@ def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_an_agent_explores_corrects_itself_and_joins_two_formats(worker, model, sources):
+def test_an_agent_explores_corrects_itself_and_joins_two_formats(worker, model, sources, monkeypatch):
+    # As Airflow's supervisor sets it for a task.
+    monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", "airflow-db-not-allowed:///")
     join = "SELECT name, sum(amount) FROM sales JOIN regions USING (id) GROUP BY 1 ORDER BY 1 -- totals"
     model.play(
         [Call("list_tables"), Call("get_schema", table_name="Regions")],

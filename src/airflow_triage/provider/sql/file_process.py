@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from airflow.providers.common.sql.config import DataSourceConfig
 
 _ENGINE = "airflow_triage.provider.sql.file_engine"
+# A task's environment names a database that cannot be parsed, on which importing Airflow fails.
+_NO_DATABASE = {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": "sqlite://"}
 _SECONDS_TO_OPEN = 600
 _SECONDS_BETWEEN_CHECKS = 0.02
 # DataFusion does not count the buffers of the files that it reads.
@@ -46,7 +48,9 @@ class FileProcess:
         with theirs:
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", _ENGINE, str(theirs.fileno()), scratch.name],
-                env=os.environ | {"TMPDIR": scratch.name, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ
+                | _NO_DATABASE
+                | {"TMPDIR": scratch.name, "PYTHONPATH": os.pathsep.join(sys.path)},
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
