@@ -9,6 +9,7 @@ FENCE = Fence(frozenset({("shop", "t")}), frozenset(), "shop", "shop")
 REFUSED = {
     "types": ("SELECT " + "date(" * 25 + "1" + ")" * 25, "nested too deeply"),
     "arrays": ("SELECT " + "ARRAY[" * 25 + "1" + "]" * 25, "nested too deeply"),
+    "structs": ("SELECT " + "struct(" * 40 + "1" + ")" * 40, "nested too deeply"),
     "joins": ("SELECT * FROM t" + " JOIN t" * 40, "give each JOIN its ON"),
     "pipes": ("FROM t" + " |> SELECT 1" * 5000, "pipe operators"),
     "subqueries": ("SELECT * FROM (" * 25 + "SELECT 1" + ",1" * 8000 + ") a" * 25, "nested too deeply"),

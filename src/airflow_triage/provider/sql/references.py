@@ -12,14 +12,12 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_triage.provider.sql import SQLSafetyError
 from airflow_triage.provider.sql.functions import HARMLESS, REACHING
-from airflow_triage.provider.sql.statements import TOO_DEEP, parse_tokens
+from airflow_triage.provider.sql.statements import MAX_REREAD_TOKENS, TOO_DEEP, parse_tokens
 
 # Databases fold the case of ASCII letters only.
 LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 # Words that come before a parenthesis and are not calls, though the parser has no keyword for them.
 _CLAUSES = ("AGAINST", "BY", "COLUMNS", "CONFLICT", "GROUP", "SETS", "VALUE", "ZONE")
-# A token is parsed again for each subquery around it.
-_MAX_REPARSED_TOKENS = 300_000
 
 
 def word(token: Token) -> str:
@@ -38,7 +36,7 @@ def subqueries(tokens: list[Token], text: str, dialect: str) -> Iterator[exp.Exp
             starts.append(None)
         elif kind == TokenType.R_PAREN and starts:
             if (start := starts.pop()) is not None:
-                if (reparsed := reparsed + index - start) > _MAX_REPARSED_TOKENS:
+                if (reparsed := reparsed + index - start) > MAX_REREAD_TOKENS:
                     raise SQLSafetyError(TOO_DEEP)
                 yield from parse_tokens(tokens[start:index], text, dialect)
         elif starts and starts[-1] is None and opens_query:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.sql import SQLSafetyError
@@ -19,6 +20,8 @@ MAX_SQL_CHARS = 100_000
 # The parser backtracks, so `date(date(...))` or joins without ON double its work at each level. Ordinary SQL
 # takes under one node for each token.
 _SPARE_NODES, _NODES_PER_TOKEN = 20_000, 4
+# A token that is read again: for each subquery around it, or twice over for each STRUCT(...).
+MAX_REREAD_TOKENS = 300_000
 # Each step of pipe syntax copies those before it.
 _MAX_PIPES = 100
 TOO_DEEP = "The SQL is nested too deeply. Flatten it with WITH, and give each JOIN its ON."
@@ -51,6 +54,7 @@ def parse_tokens(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expr]:
         raise SQLSafetyError(f"The SQL has over {_MAX_PIPES} pipe operators. Send a shorter statement.")
     budget = _SPARE_NODES + _NODES_PER_TOKEN * len(tokens)
     parser = sqlglot.Dialect.get_or_raise(dialect).parser(max_nodes=budget)
+    _check_structs(tokens, parser.STRUCT_TYPE_TOKENS)
     try:
         return [tree for tree in parser.parse(tokens, sql) if tree and not isinstance(tree, exp.Semicolon)]
     finally:
@@ -59,6 +63,18 @@ def parse_tokens(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expr]:
             parser.validate_expression(exp.Null())
         except sqlglot.ParseError:
             raise SQLSafetyError(TOO_DEEP) from None
+
+
+def _check_structs(tokens: list[Token], structs: Container[TokenType]) -> None:
+    """Here the parser backtracks without making nodes, so their limit would not stop it."""
+    readings, reread = [1], 0
+    for before, token in pairwise(tokens):
+        if token.token_type == TokenType.L_PAREN:
+            readings.append(readings[-1] * (2 if before.token_type in structs else 1))
+        elif token.token_type == TokenType.R_PAREN and len(readings) > 1:
+            readings.pop()
+        if (reread := reread + readings[-1] - 1) > MAX_REREAD_TOKENS:
+            raise SQLSafetyError(TOO_DEEP)
 
 
 @contextmanager
