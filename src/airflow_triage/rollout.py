@@ -1,4 +1,4 @@
-"""A cluster policy that gives the chain to the Dags chosen in ``[triage]``."""
+"""The cluster policy, which gives the chain to the Dags chosen in ``[triage]``."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from airflow.sdk.configuration import conf
 
 @hookimpl(trylast=True)
 def task_policy(task: Any) -> None:
+    # Only from here can an agent reach its mapped arguments and `default_args` before Airflow stores them.
+    if hide_addresses := getattr(task.operator_class, "_hide_addresses", None):
+        hide_addresses(task)
     # Shadow comes first, so that it can carve Dags out of a wide pattern for enforcing.
     mode = next((mode for mode in ("shadow", "enforce") if _is_chosen(task.dag, mode)), None)
     # A stub task runs in another language, and refuses a policy.

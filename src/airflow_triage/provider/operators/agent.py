@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
+from airflow_triage.provider.operators._stored_form import hide_addresses, revealed
 from airflow_triage.provider.operators.base import ModelOperator
 from airflow_triage.provider.review import arguments
 from airflow_triage.provider.toolsets.templating import iter_toolsets, render_toolsets
@@ -44,6 +45,7 @@ class AgentOperator(ModelOperator):
 
     template_fields: Sequence[str] = (*ModelOperator.template_fields, "agent_params", "message_history")
     usage_purpose = "agent"
+    _hide_addresses = staticmethod(hide_addresses)
 
     def __init__(
         self,
@@ -77,10 +79,10 @@ class AgentOperator(ModelOperator):
             raise ValueError(
                 "enable_hitl_review cannot be combined with message_history or emit_message_history."
             )
-        self.toolsets = toolsets
-        self.capabilities = capabilities
+        self.toolsets = revealed(toolsets)
+        self.capabilities = revealed(capabilities)
         self.enable_tool_logging = enable_tool_logging
-        self.agent_params = agent_params or {}
+        self.agent_params = revealed(agent_params) or {}
         self.durable = durable
         self.cache_prompt = cache_prompt
         self.message_history = message_history

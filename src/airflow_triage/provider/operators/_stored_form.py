@@ -1,0 +1,57 @@
+"""Keep memory addresses out of a serialised Dag, where they would make a new version at every parse.
+
+Airflow stores the text of each object in a template field, in a mapped task's arguments and in
+``default_args``. That of pydantic-ai's tools and wrappers holds the address of a function.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_ARGUMENTS = ("toolsets", "capabilities", "agent_params")
+
+
+@dataclass(frozen=True)
+class _Hidden:
+    wrapped: object
+
+    def __repr__(self) -> str:
+        return f"<{type(self.wrapped).__name__}>"
+
+    def resolve(self, context: object) -> object:
+        """Airflow calls this as it renders a template field."""
+        return self.wrapped
+
+
+def hide_addresses(task: Any) -> None:
+    """Take an agent, mapped or not, of a Dag that is complete and is about to be stored or run."""
+    task.dag.default_args = _with_hidden(task.dag.default_args)
+    if task.is_mapped:
+        task.partial_kwargs.update(_with_hidden(task.partial_kwargs))
+    else:
+        task.agent_params = _walk(task.agent_params, _hidden)
+
+
+def revealed(value: Any) -> Any:
+    return _walk(value, lambda each: each.wrapped if isinstance(each, _Hidden) else each)
+
+
+def _with_hidden(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _walk(each, _hidden) if name in _ARGUMENTS else each for name, each in arguments.items()}
+
+
+def _hidden(value: object) -> object:
+    # Airflow stores a function by its name, and has to see whatever it renders.
+    if isinstance(value, str) or callable(value) or {"resolve", "template_fields"} & {*dir(value)}:
+        return value
+    return _Hidden(value) if " at 0x" in repr(value) else value
+
+
+def _walk(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) is dict:
+        return {key: _walk(each, change) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_walk(each, change) for each in value)
+    return change(value)
