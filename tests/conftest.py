@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import settings
 
 from scripts.model_server import model_server
@@ -40,6 +41,26 @@ def decider(connect):
     with model_server() as server:
         connect("decider", server.connection("system-one:small"))
         yield server
+
+
+@pytest.fixture
+def bucket():
+    """Storage that is not the local disk, and that only the connection `store` reaches."""
+    from airflow.sdk.io import attach
+
+    filesystem = MemoryFileSystem(skip_instance_cache=True)
+    # Instances share one store otherwise, and a path that lost its connection would still find the files.
+    filesystem.store, filesystem.pseudo_dirs = {}, [""]
+    attach("memory", conn_id="store").fs = filesystem
+    return filesystem
+
+
+@pytest.fixture
+def ambient():
+    """The storage that the worker's own credentials reach."""
+    filesystem = MemoryFileSystem()
+    yield filesystem
+    filesystem.store.clear()
 
 
 class Store(dict):

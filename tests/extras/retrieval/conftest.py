@@ -4,28 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from airflow.sdk.io import attach
-from fsspec.implementations.memory import MemoryFileSystem
 
 from scripts.loopback import serving
-
-
-@pytest.fixture
-def bucket():
-    """Storage that is not the local disk, and that only the connection `store` reaches."""
-    filesystem = MemoryFileSystem(skip_instance_cache=True)
-    # Instances share one store otherwise, and a path that lost its connection would still find the files.
-    filesystem.store, filesystem.pseudo_dirs = {}, [""]
-    attach("memory", conn_id="store").fs = filesystem
-    return filesystem
-
-
-@pytest.fixture
-def ambient():
-    """The storage that the worker's own credentials reach."""
-    filesystem = MemoryFileSystem()
-    yield filesystem
-    filesystem.store.clear()
 
 
 @pytest.fixture(scope="session")

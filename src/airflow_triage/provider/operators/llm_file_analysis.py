@@ -21,7 +21,7 @@ class LLMFileAnalysisOperator(LLMOperator):
     """Ask a model about a file, or the files under a prefix, in one request.
 
     :param file_path: A local path or an object-storage URL.
-    :param file_conn_id: The storage connection, in place of one named in ``file_path``.
+    :param file_conn_id: The storage connection, unless ``file_path`` names one, as ``s3://conn@bucket`` does.
     :param multi_modal: Attach images and PDFs. Without it, one of them fails the task.
     :param max_files: How many files are sent, in the order of their paths. The model is told of the rest.
     :param max_file_size_bytes: A file that is larger, as stored or decompressed, fails the task.
@@ -67,9 +67,8 @@ class LLMFileAnalysisOperator(LLMOperator):
             raise ValueError(f"encoding must be a name such as 'cp1252', not {encoding!r}.") from None
 
     def build_request(self, context: Context) -> LLMRequest:
-        from airflow.sdk import ObjectStoragePath
-
         from airflow_triage.provider.files.request import Options, files_for_model
+        from airflow_triage.provider.files.storage import connected_path
 
         if not isinstance(self.prompt, str):
             raise TypeError(
@@ -78,9 +77,7 @@ class LLMFileAnalysisOperator(LLMOperator):
         if not str(self.file_path or "").strip():
             raise ValueError("file_path is empty. Name a file or a prefix.")
         options = Options(**{name: getattr(self, name) for name in (*_LIMITS, "multi_modal", "encoding")})
-        text, attachments = files_for_model(
-            ObjectStoragePath(self.file_path, conn_id=self.file_conn_id), options
-        )
+        text, attachments = files_for_model(connected_path(self.file_path, self.file_conn_id), options)
         self.log.info("Sending %s characters and %s attachments", len(text), len(attachments))
         prompt = f"{self.prompt}\n\n{text}"
         instructions = f"{_INSTRUCTIONS}\n\n{self.system_prompt or ''}".strip()

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import unquote
 
-from airflow.sdk import ObjectStoragePath
 from fsspec.implementations.local import LocalFileSystem  # type: ignore[import-untyped]
 from pydantic_ai.exceptions import ToolFailed
+
+from airflow_triage.provider.files.storage import connected_path
 
 _MAX_PATH_CHARS = 4096
 
@@ -25,7 +26,7 @@ class Root:
         # An empty path would mean the worker's current directory.
         if path is None or not str(path).strip():
             raise ValueError("The path of an ObjectStorageToolset rendered as nothing. Check its template.")
-        root = ObjectStoragePath(path, conn_id=conn_id)
+        root = connected_path(path, conn_id)
         is_local = isinstance(root.fs, LocalFileSystem)
         return cls(root.fs, os.path.realpath(root.path) if is_local else root.path)
 

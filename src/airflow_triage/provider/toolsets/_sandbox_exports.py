@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from airflow_triage.provider.files.storage import connected_path
 from airflow_triage.provider.sandbox import SandboxBackend, SandboxTerminalError
 
 log = logging.getLogger(__name__)
@@ -29,9 +30,9 @@ class Exports:
             with self._failing(path):
                 if "{{" in str(url):
                     raise ValueError("Only an operator renders templates. Pass the URL itself.")
+                # This finds a missing connection or provider now, and not after the run.
                 target = self._target(path)
-                # Reading `fs` finds a missing connection or provider now, and not after the run.
-                if target.fs and _is_local(target) and target.is_dir():
+                if _is_local(target) and target.is_dir():
                     raise IsADirectoryError("It is a directory.")
         if len({*map(str, self.urls.values())}) < len(self.urls):
             raise SandboxTerminalError("exports gives two files the same URL.")
@@ -64,10 +65,7 @@ class Exports:
         return partial, target
 
     def _target(self, path: str) -> Any:
-        from airflow.sdk import ObjectStoragePath
-
-        url = str(self.urls[path])
-        return ObjectStoragePath(url, conn_id=self.conn_id) if self.conn_id else ObjectStoragePath(url)
+        return connected_path(str(self.urls[path]), self.conn_id or None)
 
     @contextmanager
     def _failing(self, path: str) -> Iterator[None]:
