@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import IO, TYPE_CHECKING, Any
 
-from airflow_triage.provider.batch import jsonl
+from airflow_triage.provider.batch import bodies, jsonl
 from airflow_triage.provider.batch.base import BatchState, ExtractedOutput, RawResultItem, ResultStatus
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ class AnthropicBatchAdapter(jsonl.JsonlAdapter):
         return Anthropic(api_key=api_key, base_url=base_url)
 
     def _line(self, model: str, has_system: bool, max_tokens: int, params: Any, spec: OutputSpec) -> Any:
-        body = jsonl.encoded(f"anthropic:{model}", has_system, max_tokens, spec)
-        return {"custom_id": jsonl.ID, "params": jsonl.merged(params, body)}
+        body = bodies.encoded(f"anthropic:{model}", has_system, max_tokens, spec)
+        return {"custom_id": bodies.ID, "params": bodies.merged(params, body)}
 
     def _create(self, lines: Iterator[bytes], file: IO[bytes], **options: Any) -> str:
         from anthropic.types.messages import MessageBatch
@@ -113,7 +113,7 @@ def _usage(counted: Any) -> dict[str, int | None]:
 
 def _output(blocks: list[Any]) -> ExtractedOutput:
     for block in blocks:
-        if block["type"] == "tool_use" and block["name"] == jsonl.OUTPUT_TOOL:
+        if block["type"] == "tool_use" and block["name"] == bodies.OUTPUT_TOOL:
             return ExtractedOutput("json_value", value=block["input"])
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     return ExtractedOutput("text" if text else "absent", text or None)

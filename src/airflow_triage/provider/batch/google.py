@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
-from airflow_triage.provider.batch import jsonl
+from airflow_triage.provider.batch import bodies, jsonl
 from airflow_triage.provider.batch.base import BatchState, BatchStatus, ExtractedOutput, RawResultItem
 
 if TYPE_CHECKING:
@@ -52,10 +52,10 @@ class GoogleBatchAdapter(jsonl.JsonlAdapter):
 
         given = {to_camel(key): value for key, value in params.items()}
         top = {key: given.pop(key) for key in sorted(_TOP_LEVEL & given.keys())}
-        body = jsonl.encoded(f"google:{model}", has_system, max_tokens, spec)
+        body = bodies.encoded(f"google:{model}", has_system, max_tokens, spec)
         return {
-            "key": jsonl.ID,
-            "request": jsonl.merged(jsonl.merged({"generationConfig": given}, top), body),
+            "key": bodies.ID,
+            "request": bodies.merged(bodies.merged({"generationConfig": given}, top), body),
         }
 
     def _create(self, lines: Iterator[bytes], file: IO[bytes], **options: Any) -> str:
@@ -118,7 +118,7 @@ def _usage(counted: Any) -> dict[str, int | None] | None:
 
 def _output(parts: list[Any]) -> ExtractedOutput:
     for part in parts:
-        if (call := part.get("functionCall")) and call["name"] == jsonl.OUTPUT_TOOL:
+        if (call := part.get("functionCall")) and call["name"] == bodies.OUTPUT_TOOL:
             return ExtractedOutput("json_value", value=call.get("args", {}))
     text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
     return ExtractedOutput("text" if text else "absent", text or None)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any
 
-from airflow_triage.provider.batch import jsonl
+from airflow_triage.provider.batch import bodies, jsonl
 from airflow_triage.provider.batch.base import (
     BatchState,
     BatchStatus,
@@ -41,13 +41,13 @@ class OpenAIBatchAdapter(jsonl.JsonlAdapter):
         return OpenAI(api_key=api_key, base_url=base_url)
 
     def _line(self, model: str, has_system: bool, max_tokens: int, params: Any, spec: OutputSpec) -> Any:
-        system = [{"role": "system", "content": jsonl.SYSTEM}] if has_system else []
-        messages = [*system, {"role": "user", "content": jsonl.PROMPT}]
+        system = [{"role": "system", "content": bodies.SYSTEM}] if has_system else []
+        messages = [*system, {"role": "user", "content": bodies.PROMPT}]
         body = params | {"model": model, "messages": messages, "max_completion_tokens": max_tokens}
         if spec.is_structured:
             schema = {"name": spec.schema_name, "schema": spec.json_schema, "strict": False}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return {"custom_id": jsonl.ID, "method": "POST", "url": _ENDPOINT, "body": body}
+        return {"custom_id": bodies.ID, "method": "POST", "url": _ENDPOINT, "body": body}
 
     def _create(self, lines: Iterator[bytes], file: IO[bytes], **options: Any) -> str:
         key = options["idempotency_key"]
