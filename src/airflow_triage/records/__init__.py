@@ -9,6 +9,7 @@ from airflow_triage.records.decision import (
     TaskTry,
     UsageRecord,
     parse_record,
+    usage_record,
 )
 from airflow_triage.records.state_store import KEY_PREFIX, USAGE_KEY_PREFIX, save_record
 
@@ -24,4 +25,5 @@ __all__ = [
     "UsageRecord",
     "parse_record",
     "save_record",
+    "usage_record",
 ]

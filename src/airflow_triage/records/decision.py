@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from datetime import datetime
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -89,6 +90,14 @@ class UsageRecord(Struct, frozen=True, kw_only=True):
     task: TaskTry
     purpose: Annotated[str, Meta(max_length=50, pattern=r"^[\w ]+$")]
     usage: tuple[ModelUsage, ...]
+
+
+def usage_record(ti: Any, purpose: str, *usage: ModelUsage, ti_id: str = "", key: str = "") -> UsageRecord:
+    """``ti_id`` is the try that paid, if not ``ti``. Records with one ``ti_id`` and ``key`` count once."""
+    map_index = -1 if ti.map_index is None else ti.map_index
+    task = TaskTry(ti_id or str(ti.id), ti.dag_id, ti.run_id, ti.task_id, map_index)
+    key = key or os.urandom(16).hex()
+    return UsageRecord(version=FORMAT_VERSION, id=key, task=task, purpose=purpose, usage=usage)
 
 
 R = TypeVar("R", DecisionRecord, UsageRecord)

@@ -79,7 +79,9 @@ def test_code_calls_our_toolsets_and_has_no_files_of_its_own(worker, model, tmp_
 def test_code_cannot_run_a_tool_that_needs_approval_and_the_model_is_told(worker, model, shop, ran):
     model.play(TOTAL, "Not allowed")
     task = agent(shop.approval_required(), capabilities=[CodeMode()])
-    assert worker.run(task) == "Not allowed"
+    with capture_logs() as lines:
+        assert worker.run(task) == "Not allowed"
+    assert any(line["event"].startswith("Tool price asked for approval") for line in lines)
     assert (ran, worker.requests) == ([], [])
     assert "approval" in model.tool_results[0].lower()
 

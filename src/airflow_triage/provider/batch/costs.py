@@ -14,7 +14,7 @@ from genai_prices.types import PriceCalculation, TieredPrices
 
 from airflow_triage.provider.batch.base import BatchAdapter, RawResultItem
 from airflow_triage.provider.batch.ledger import Job
-from airflow_triage.records import FORMAT_VERSION, ModelUsage, TaskTry, UsageRecord, save_record
+from airflow_triage.records import ModelUsage, save_record, usage_record
 
 log = logging.getLogger(__name__)
 
@@ -87,9 +87,7 @@ def _price(vendor: str, model: str, processing: str, **tokens: float) -> PriceCa
 
 def save_usage(context: Any, job: Job, usage: tuple[ModelUsage, ...]) -> None:
     """Every try that reads a job's results writes the same key, which ingestion counts once."""
-    ti = context["ti"]
-    task = TaskTry(job.ti_id, ti.dag_id, ti.run_id, ti.task_id, -1 if ti.map_index is None else ti.map_index)
-    record = UsageRecord(version=FORMAT_VERSION, id=job.key, task=task, purpose="batch", usage=usage)
+    record = usage_record(context["ti"], "batch", *usage, ti_id=job.ti_id, key=job.key)
     try:
         save_record(record, context["task_state_store"])
     except Exception as error:

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from airflow_triage.provider.files.storage import connected_path
+from airflow_triage.provider.files.storage import connected_path, is_hidden
 
 log = logging.getLogger(__name__)
 
@@ -64,5 +64,4 @@ def _matches(pattern: str, conn_id: str | None) -> list[Any]:
         raise ValueError(f"{pattern} has a wildcard in its scheme or bucket. Name the bucket.")
     root = _path(f"{folder}/", conn_id)
     # Like a local pattern, it does not enter hidden folders.
-    matches = root.glob(pattern[len(folder) + 1 :])
-    return [path for path in matches if "/." not in path.path.removeprefix(root.path.rstrip("/"))]
+    return [path for path in root.glob(pattern[len(folder) + 1 :]) if not is_hidden(path, root)]

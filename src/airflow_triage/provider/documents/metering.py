@@ -7,13 +7,12 @@ import logging
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
-from uuid import uuid4
 
 from airflow.sdk import get_current_context
 from genai_prices import Usage, calc_price
 from llama_index.embeddings.openai import OpenAIEmbedding  # type: ignore[import-untyped]
 
-from airflow_triage.records import FORMAT_VERSION, ModelUsage, TaskTry, UsageRecord, save_record
+from airflow_triage.records import ModelUsage, save_record, usage_record
 
 log = logging.getLogger(__name__)
 
@@ -53,14 +52,8 @@ class MeteredEmbedding(OpenAIEmbedding):  # type: ignore[misc]
         except RuntimeError:
             return
         try:
-            ti = context["ti"]
-            map_index = -1 if ti.map_index is None else ti.map_index
-            task = TaskTry(str(ti.id), ti.dag_id, ti.run_id, ti.task_id, map_index)
-            used = (self._usage(getattr(getattr(response, "usage", None), "prompt_tokens", None)),)
-            record = UsageRecord(
-                version=FORMAT_VERSION, id=uuid4().hex, task=task, purpose="embedding", usage=used
-            )
-            save_record(record, context["task_state_store"])
+            used = self._usage(getattr(getattr(response, "usage", None), "prompt_tokens", None))
+            save_record(usage_record(context["ti"], "embedding", used), context["task_state_store"])
         except Exception as error:
             # The vectors are paid for, and failing here would pay for them again.
             log.warning("Could not store the usage of an embedding request: %s", error)

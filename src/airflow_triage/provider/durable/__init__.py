@@ -21,16 +21,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from airflow_triage.provider.durable.journal import Journal, is_replayed
+from airflow_triage.provider.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from airflow_triage.provider.durable.capability import AirflowDurability
 
 __all__ = ["AirflowDurability", "Journal", "is_replayed"]
 
-
-def __getattr__(name: str) -> object:
-    if name != "AirflowDurability":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from airflow_triage.provider.durable.capability import AirflowDurability
-
-    return AirflowDurability
+__getattr__ = lazy_exports(__name__, __package__, AirflowDurability="capability")

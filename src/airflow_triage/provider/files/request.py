@@ -17,6 +17,7 @@ from airflow_triage.provider.exceptions import (
 )
 from airflow_triage.provider.files.reading import DECOMPRESSORS, decode, read_up_to
 from airflow_triage.provider.files.samples import BINARY_FORMATS, TEXT_FORMATS, Sample
+from airflow_triage.provider.files.storage import is_hidden
 from airflow_triage.provider.masking import mask_secrets
 
 if TYPE_CHECKING:
@@ -74,8 +75,7 @@ def files_for_model(root: ObjectStoragePath, options: Options) -> tuple[str, lis
 
 def _files_under(root: ObjectStoragePath) -> list[ObjectStoragePath]:
     # Hidden files are checksums, a desktop's notes or credentials, and never the data.
-    shown = (path for path in root.rglob("*") if "/." not in path.path.removeprefix(root.path.rstrip("/")))
-    return sorted((path for path in shown if path.is_file()), key=str)
+    return sorted((path for path in root.rglob("*") if not is_hidden(path, root) and path.is_file()), key=str)
 
 
 def _identify(path: ObjectStoragePath, options: Options) -> _File:

@@ -1,4 +1,4 @@
-"""A storage path that is reached through its connection, or not at all."""
+"""Paths in object storage, which are reached through their connection or not at all."""
 
 from __future__ import annotations
 
@@ -12,3 +12,8 @@ def connected_path(uri: str, conn_id: str | None) -> Any:
     # instead, and once it has succeeded every later path shares it.
     _ = ObjectStoragePath(uri, conn_id=conn_id).fs
     return ObjectStoragePath(uri, conn_id=conn_id)
+
+
+def is_hidden(path: Any, root: Any) -> bool:
+    """Whether it, or a folder between it and `root`, has a name that starts with a dot."""
+    return "/." in path.path.removeprefix(root.path.rstrip("/"))

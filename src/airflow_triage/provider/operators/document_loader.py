@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator
 
+from airflow_triage.provider.checks import at_least, one_of
 from airflow_triage.provider.documents import Options, Part, UnreadableDocumentError, too_large
 from airflow_triage.provider.documents.finding import dotted, find_files
 from airflow_triage.provider.documents.parsers import parse
-from airflow_triage.provider.toolsets.base import at_least
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -182,9 +182,8 @@ class DocumentLoaderOperator(BaseOperator):
             raise ValueError("source_bytes needs a file_type, such as '.pdf'.")
         if _is_plain_text(self.file_extensions):
             raise ValueError(f"file_extensions must be a list, such as [{self.file_extensions!r}].")
-        parsers = sorted({"auto", *self.EXTENSION_BACKEND_MAP.values()})
-        if _is_plain_text(self.parser) and self.parser not in parsers:
-            raise ValueError(f"parser must be one of {', '.join(parsers)}, not {self.parser!r}.")
+        if _is_plain_text(self.parser):
+            one_of("parser", self.parser, *sorted({"auto", *self.EXTENSION_BACKEND_MAP.values()}))
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from airflow_triage.provider.checks import at_least
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.operators.llamaindex_base import EmbeddingModelOperator
-from airflow_triage.provider.toolsets.base import at_least
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from airflow_triage.provider.checks import at_least
 from airflow_triage.provider.operators.llamaindex_base import EmbeddingModelOperator
-from airflow_triage.provider.toolsets.base import at_least
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from airflow.sdk import BaseOperator
 from airflow.sdk.configuration import conf
 
+from airflow_triage.provider.checks import one_of
 from airflow_triage.provider.exceptions import LLMBatchJobError, LLMBatchTimeoutError
 
 if TYPE_CHECKING:
@@ -82,13 +83,8 @@ class LLMBatchOperator(BaseOperator):
         for name, (number, least) in numbers.items():
             if not isinstance(number, int | float) or number < least:
                 raise ValueError(f"{name} must be a number of at least {least}, got {number!r}.")
-        choices = {
-            "on_stale_state": (on_stale_state, "cancel_and_resubmit"),
-            "on_orphaned_intent": (on_orphaned_intent, "resubmit"),
-        }
-        for name, (choice, default) in choices.items():
-            if choice not in (default, "fail"):
-                raise ValueError(f"{name} must be {default!r} or 'fail', got {choice!r}.")
+        one_of("on_stale_state", on_stale_state, "cancel_and_resubmit", "fail")
+        one_of("on_orphaned_intent", on_orphaned_intent, "resubmit", "fail")
         if isinstance(requests, Iterator):
             raise ValueError("requests is read more than once. Pass a list, or yield in a @task.llm_batch.")
         if not result_path:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from airflow_triage.provider.checks import at_least, text_encoding
 from airflow_triage.provider.operators.llm import LLMOperator, LLMRequest
 
 if TYPE_CHECKING:
@@ -52,19 +53,13 @@ class LLMFileAnalysisOperator(LLMOperator):
         self.file_path = file_path
         self.file_conn_id = file_conn_id
         self.multi_modal = multi_modal
-        self.max_files = max_files
-        self.max_file_size_bytes = max_file_size_bytes
-        self.max_total_size_bytes = max_total_size_bytes
-        self.max_text_chars = max_text_chars
-        self.sample_rows = sample_rows
+        self.max_files = at_least(1, "max_files", max_files)
+        self.max_file_size_bytes = at_least(1, "max_file_size_bytes", max_file_size_bytes)
+        self.max_total_size_bytes = at_least(1, "max_total_size_bytes", max_total_size_bytes)
+        self.max_text_chars = at_least(1, "max_text_chars", max_text_chars)
+        self.sample_rows = at_least(1, "sample_rows", sample_rows)
+        text_encoding(encoding)
         self.encoding = encoding
-        for name in _LIMITS:
-            if not isinstance(value := getattr(self, name), int) or value < 1:
-                raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
-        try:
-            "a".encode(encoding)
-        except LookupError:
-            raise ValueError(f"encoding must be a name such as 'cp1252', not {encoding!r}.") from None
 
     def build_request(self, context: Context) -> LLMRequest:
         from airflow_triage.provider.files.request import Options, files_for_model

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
+from airflow_triage.provider.checks import one_of
 from airflow_triage.provider.operators.llm import LLMOperator, LLMRequest
 from airflow_triage.provider.sql.sources import database_hook, describe_files, describe_table
 
@@ -107,8 +108,7 @@ class LLMSchemaCompareOperator(LLMOperator):
         return f"Compatible: {output.compatible}. Mismatches: {tally}.\n\n{super().review_body(output)}"
 
     def _check_arguments(self) -> None:
-        if self.context_strategy not in ("basic", "full"):
-            raise ValueError(f"context_strategy must be 'basic' or 'full', not {self.context_strategy!r}.")
+        one_of("context_strategy", self.context_strategy, "basic", "full")
         if any(isinstance(value, str) for value in (self.data_sources, self.db_conn_ids, self.table_names)):
             raise ValueError("data_sources, db_conn_ids and table_names must be lists, not text.")
         if self.db_conn_ids and not self.table_names:

@@ -1,8 +1,8 @@
 """Places for an agent's commands to run. A backend imports its vendor's SDK when it is first used."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from airflow_triage.provider.lazy import lazy_exports
 from airflow_triage.provider.sandbox.base import (
     AttachableSandboxBackend,
     SandboxBackend,
@@ -41,18 +41,14 @@ __all__ = [
     "dag_run_owner",
 ]
 
-_MODULES = {
-    "BoatSandboxBackend": "boat",
-    "BubblewrapSandboxBackend": "bubblewrap",
-    "IsloSandboxBackend": "islo",
-    "ModalSandboxBackend": "modal",
-    "OpenSandboxBackend": "opensandbox",
-    "OpenShellSandboxBackend": "openshell",
-    "SbxSandboxBackend": "sbx",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(
+    __name__,
+    __package__,
+    BoatSandboxBackend="boat",
+    BubblewrapSandboxBackend="bubblewrap",
+    IsloSandboxBackend="islo",
+    ModalSandboxBackend="modal",
+    OpenSandboxBackend="opensandbox",
+    OpenShellSandboxBackend="openshell",
+    SbxSandboxBackend="sbx",
+)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+from airflow_triage.provider.checks import positive, whole
 from airflow_triage.provider.sandbox._attaching import require_handle
 from airflow_triage.provider.sandbox._contract import (
     FILE_SECONDS,
@@ -16,7 +17,7 @@ from airflow_triage.provider.sandbox._contract import (
     SandboxExecResult,
     SandboxTerminalError,
 )
-from airflow_triage.provider.sandbox._spec import MAX_ARGUMENT_BYTES, SandboxSpec, positive, whole
+from airflow_triage.provider.sandbox._spec import MAX_ARGUMENT_BYTES, SandboxSpec
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,6 @@
 """What a Dag's author asks of a sandbox, checked when the Dag is parsed."""
 
 import ipaddress
-import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -52,32 +51,6 @@ class SandboxSpec:
     @property
     def cidrs(self) -> list[str]:
         return sorted({str(ipaddress.IPv4Network(each)) for each in self.allow_egress_to_cidrs or ()})
-
-
-def positive(**values: float | None) -> None:
-    """Check arguments by name. `None` passes."""
-    for name, value in values.items():
-        is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if value is not None and not (is_number and 0 < value < math.inf):
-            raise ValueError(f"{name} must be a number above 0, not {value!r}.")
-
-
-def whole(**values: int | None) -> None:
-    positive(**values)
-    for name, value in values.items():
-        if value is not None and not isinstance(value, int):
-            raise ValueError(f"{name} must be a whole number, not {value!r}.")
-
-
-def filled(**values: object) -> None:
-    for name, value in values.items():
-        if isinstance(value, str) and not value.strip():
-            raise ValueError(f"{name} must not be empty.")
-
-
-def one_of(name: str, value: str, *choices: str) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
 def _check_list(name: str, items: object, is_valid: Callable[[str], bool], kind: str) -> None:

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from airflow_triage.provider.checks import filled, whole
 from airflow_triage.provider.sandbox._builtin import NO_ATTACHING, BuiltinBackend, Ended
 from airflow_triage.provider.sandbox._contract import SandboxTerminalError
-from airflow_triage.provider.sandbox._spec import SandboxSpec, filled, whole
+from airflow_triage.provider.sandbox._spec import SandboxSpec
 
 if TYPE_CHECKING:
     from airflow_triage.provider.sandbox._jail import Jail

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
+from airflow_triage.provider.checks import filled, one_of, positive, whole
 from airflow_triage.provider.sandbox._builtin import NO_ATTACHING
 from airflow_triage.provider.sandbox._contract import FILE_SECONDS, SandboxTerminalError
 from airflow_triage.provider.sandbox._remote import RemoteBackend
-from airflow_triage.provider.sandbox._spec import SandboxSpec, filled, one_of, positive, whole
+from airflow_triage.provider.sandbox._spec import SandboxSpec
 
 _ENV_FILE = "/tmp/.af-env"
 # Waits for the worker's end of a pipe to close, as it does even when the worker is killed.

@@ -18,7 +18,7 @@ framework: ContextVar[str] = ContextVar("framework", default="pydantic_ai")
 
 _MAX_LOGGED_CHARS = 4000
 # By name, so that a call outside pydantic-ai need not import it. None of these is a fault.
-_PAUSES = {"ApprovalRequired": "is waiting for approval", "CallDeferred": "was deferred"}
+_PAUSES = {"ApprovalRequired": "asked for approval", "CallDeferred": "was deferred"}
 _SIGNALS = _PAUSES | {
     "ModelRetry": "asked the model to try again",
     "ToolFailed": "reported a failure to the model",

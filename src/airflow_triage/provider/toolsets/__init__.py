@@ -1,7 +1,8 @@
 """Toolsets backed by Airflow connections. Each is imported when it is first asked for."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from airflow_triage.provider.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from airflow_triage.provider.toolsets.base import AirflowToolset
@@ -31,23 +32,19 @@ __all__ = [
     "airflow_toolset_to_langchain_tools",
 ]
 
-_MODULES = {
-    "AgentSkillsToolset": "skills",
-    "AirflowToolset": "base",
-    "BaseManagedAgentToolset": "managed_agent",
-    "DataFusionToolset": "datafusion",
-    "HookToolset": "hook",
-    "LoggingToolset": "logging",
-    "MCPToolset": "mcp",
-    "ManagedAgentToolset": "managed_agent",
-    "ObjectStorageToolset": "object_storage",
-    "SQLToolset": "sql",
-    "SandboxToolset": "sandbox",
-    "airflow_toolset_to_langchain_tools": "langchain_bridge",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(
+    __name__,
+    __package__,
+    AgentSkillsToolset="skills",
+    AirflowToolset="base",
+    BaseManagedAgentToolset="managed_agent",
+    DataFusionToolset="datafusion",
+    HookToolset="hook",
+    LoggingToolset="logging",
+    MCPToolset="mcp",
+    ManagedAgentToolset="managed_agent",
+    ObjectStorageToolset="object_storage",
+    SQLToolset="sql",
+    SandboxToolset="sandbox",
+    airflow_toolset_to_langchain_tools="langchain_bridge",
+)

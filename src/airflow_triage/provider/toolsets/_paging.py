@@ -13,7 +13,7 @@ def window(text: str, *, offset: int, column: int, limit: int | None, max_bytes:
     if column > max(1, len(first)):
         return f"(nothing at column {column}; line {offset} has {len(first)} characters)"
     wanted = [first[column - 1 :], *lines[offset : offset - 1 + min(limit or _MAX_LINES, _MAX_LINES)]]
-    shown = _fitting(wanted, max_bytes)
+    shown = fitting(wanted, max_bytes)
     if not shown:
         # At least one character, so that paging always moves on.
         part = cut(wanted[0], max_bytes) or wanted[0][0]
@@ -31,7 +31,7 @@ def cut(text: str, max_bytes: int) -> str:
     return text[:max_bytes].encode(errors="replace")[:max_bytes].decode(errors="ignore")
 
 
-def _fitting(lines: list[str], room: int) -> list[str]:
+def fitting(lines: list[str], room: int) -> list[str]:
     for count, line in enumerate(lines):
         room -= len(line.encode(errors="replace")) + bool(count)
         if room < 0:

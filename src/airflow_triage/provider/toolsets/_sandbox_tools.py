@@ -16,7 +16,7 @@ from airflow_triage.provider.sandbox import (
     SandboxSpec,
     SandboxTerminalError,
 )
-from airflow_triage.provider.toolsets._paging import window
+from airflow_triage.provider.toolsets._paging import fitting, window
 from airflow_triage.provider.toolsets._sandbox_session import Session
 
 # A backend cuts before anything is masked, so it is asked for this much more, which is then dropped.
@@ -135,11 +135,8 @@ class SandboxTools:
             path: By default, the working directory.
         """
         entries = sorted(self.session.backend.list_directory(self.session.sandbox(), path or "."))
-        shown, room = [], self.max_bytes
-        for name in mask_secrets([name + "/" * is_dir for name, is_dir in entries[: self.max_lines]]):
-            if (room := room - len(name.encode()) - 1) < 0:
-                break
-            shown.append(name)
+        names = mask_secrets([name + "/" * is_dir for name, is_dir in entries[: self.max_lines]])
+        shown = fitting(names, self.max_bytes - 1)
         if rest := len(entries) - len(shown):
             shown.append(f"[... {rest} more; narrow it with a command]")
         return "\n".join(shown) or "(empty)"

@@ -7,8 +7,9 @@ import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from airflow_triage.provider.checks import at_least
 from airflow_triage.provider.toolsets._threads import turn
-from airflow_triage.provider.toolsets.base import AirflowToolset, at_least, validate_max_retries
+from airflow_triage.provider.toolsets.base import AirflowToolset, validate_max_retries
 from airflow_triage.provider.toolsets.sql import MAX_ERROR_CHARS, SIGNATURES, check_settings
 
 if TYPE_CHECKING:

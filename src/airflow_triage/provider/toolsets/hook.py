@@ -12,8 +12,9 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from airflow_triage.provider.checks import at_least
 from airflow_triage.provider.toolsets._threads import in_thread
-from airflow_triage.provider.toolsets.base import AirflowToolset, at_least, name_prefix, validate_max_retries
+from airflow_triage.provider.toolsets.base import AirflowToolset, name_prefix, validate_max_retries
 
 if TYPE_CHECKING:
     from airflow.sdk import BaseHook

@@ -6,6 +6,7 @@ import logging
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from airflow_triage.provider.lazy import lazy_exports
 from airflow_triage.provider.toolsets._late_base import late_base
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ else:
     _Wrapper = late_base("WrapperToolset")
 
 __all__ = ["LoggingToolset", "ToolLoggingCapability"]
+
+__getattr__ = lazy_exports(__name__, __package__, ToolLoggingCapability="_logging_capability")
 
 
 @dataclass
@@ -35,11 +38,3 @@ class LoggingToolset(_Wrapper):
 
         with logged(self.logger, name, tool_args):
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "ToolLoggingCapability":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from airflow_triage.provider.toolsets._logging_capability import ToolLoggingCapability
-
-    return ToolLoggingCapability

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_triage.provider.toolsets.base import AirflowToolset, at_least, name_prefix, validate_max_retries
+from airflow_triage.provider.checks import at_least, text_encoding
+from airflow_triage.provider.toolsets.base import AirflowToolset, name_prefix, validate_max_retries
 
 if TYPE_CHECKING:
     from pydantic_ai import RunContext, ToolsetTool
@@ -49,12 +49,7 @@ class ObjectStorageToolset(AirflowToolset):
     ) -> None:
         if not path:
             raise ValueError("path must name the directory that the agent may read, such as 's3://reports/'.")
-        try:
-            self._encoding = encoding and codecs.lookup(encoding).name
-        except LookupError:
-            raise ValueError(
-                f"encoding must be one that Python knows, such as 'cp1252', not {encoding!r}."
-            ) from None
+        self._encoding = encoding and text_encoding(encoding)
         self._path = path
         self._conn_id = conn_id
         self._max_files = at_least(1, "max_files", max_files)

@@ -11,14 +11,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
+from airflow_triage.provider.checks import at_least, filled, positive
 from airflow_triage.provider.sandbox import (
     AttachableSandboxBackend,
     SandboxBackend,
     SandboxSpec,
     SandboxTerminalError,
 )
-from airflow_triage.provider.sandbox._spec import filled, positive
-from airflow_triage.provider.toolsets.base import AirflowToolset, at_least, name_prefix, validate_max_retries
+from airflow_triage.provider.toolsets.base import AirflowToolset, name_prefix, validate_max_retries
 
 if TYPE_CHECKING:
     from pydantic_ai import RunContext, ToolsetTool

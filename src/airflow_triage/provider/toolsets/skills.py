@@ -10,8 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from airflow_triage.provider.checks import at_least
 from airflow_triage.provider.skills import GitSkills, SkillSource, checked_sources, resolve_skills
-from airflow_triage.provider.toolsets.base import AirflowToolset, at_least, validate_max_retries
+from airflow_triage.provider.toolsets.base import AirflowToolset, validate_max_retries
 
 if TYPE_CHECKING:
     from pydantic_ai import RunContext, ToolsetTool

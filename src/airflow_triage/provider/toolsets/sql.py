@@ -6,7 +6,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_triage.provider.toolsets.base import AirflowToolset, at_least, validate_max_retries
+from airflow_triage.provider.checks import at_least
+from airflow_triage.provider.toolsets.base import AirflowToolset, validate_max_retries
 
 if TYPE_CHECKING:
     from pydantic_ai import RunContext, ToolsetTool
