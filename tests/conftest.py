@@ -10,6 +10,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import settings
 
 from scripts.model_server import model_server
+from scripts.scripted_model import scripted_model
+from tests.worker import Worker
 
 # Before Airflow is imported: the tests must not touch the developer's own installation.
 for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
@@ -41,6 +43,23 @@ def decider(connect):
     with model_server() as server:
         connect("decider", server.connection("system-one:small"))
         yield server
+
+
+@pytest.fixture
+def model(connect):
+    """A scripted model behind the connection ``llm``."""
+    with scripted_model() as server:
+        connect("llm", server.connection())
+        yield server
+
+
+@pytest.fixture
+def worker(monkeypatch):
+    from airflow.sdk.execution_time import task_runner
+
+    worker = Worker()
+    monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", worker, raising=False)
+    return worker
 
 
 @pytest.fixture

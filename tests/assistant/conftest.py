@@ -1,9 +1,5 @@
 import pytest
 
-from tests.provider.conftest import model
-
-__all__ = ["model"]
-
 
 class Ledger:
     """Counts in memory what the plugin counts in its tables."""

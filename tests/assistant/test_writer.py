@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import subprocess
 import sys
 
@@ -14,6 +13,7 @@ from airflow_triage.assistant.writer import environment
 from airflow_triage.assistant.writer.requests import KINDS, WriteRequest
 from airflow_triage.assistant.writer.writing import write as run_writer
 from scripts.scripted_model import MODELS, Fault, Hang, answer
+from tests.needs import need
 
 BASH = "airflow.providers.standard.operators.bash.BashOperator"
 EMPTY = "airflow.providers.standard.operators.empty.EmptyOperator"
@@ -82,8 +82,7 @@ def errors(result):
 
 
 def needs_shellcheck():
-    if not environment.shellcheck_program() and not os.environ.get("CI"):
-        pytest.skip("ShellCheck is not installed")
+    need(environment.shellcheck_program(), "ShellCheck")
 
 
 @pytest.mark.parametrize("kind", KINDS)

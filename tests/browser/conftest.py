@@ -1,6 +1,5 @@
 """Real Chromium against one real Airflow, under a base-URL prefix, after a night of real failures."""
 
-import os
 import shutil
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ import pytest
 from scripts.local_airflow import LocalAirflow, wait_for
 from scripts.model_server import model_server
 from scripts.scripted_model import scripted_model
+from tests.needs import need
 
 DAGS = ("shop", "reports", "legacy", "puzzles", "models", "healthy")
 # Like Airflow's own run ids, it holds characters that a query string must escape.
@@ -23,9 +23,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.fixture(scope="package")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None or find_spec("playwright") is None:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("The browser tests need Playwright (the system-test extra) and chromium on PATH.")
+    need(chromium and find_spec("playwright"), "Playwright (the system-test extra) and chromium on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

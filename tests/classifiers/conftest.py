@@ -2,9 +2,12 @@ import csv
 import itertools
 import json
 import random
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
+
+from airflow_triage.classifiers import corpus
 
 TEAM_ERRORS = {
     "late_feed": [
@@ -46,22 +49,43 @@ def write(tmp_path):
     return write
 
 
-@pytest.fixture
-def triage(capsys):
+def run_triage(*arguments):
     """Run a command through Airflow's own parser."""
     from airflow.cli.cli_parser import get_parser
 
+    args = get_parser().parse_args(["triage", *map(str, arguments)])
+    args.func(args)
+
+
+@pytest.fixture
+def triage(capsys):
     def triage(*arguments):
-        args = get_parser().parse_args(["triage", *map(str, arguments)])
         capsys.readouterr()
-        args.func(args)
+        run_triage(*arguments)
         out, err = capsys.readouterr()
         return SimpleNamespace(out=out, err=err, json=json.loads(out) if "json" in arguments else None)
 
     return triage
 
 
+@pytest.fixture(scope="module", autouse=True)
+def corpus_read_once():
+    """Reading it takes most of the time of a small training run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(corpus, "rows_by_system", cache(corpus.rows_by_system))
+        yield
+
+
+@pytest.fixture(scope="module")
+def trained_once(team_rows, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("team")
+    (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, team_rows)))
+    run_triage("train", folder / "rows.jsonl", "--model", folder / "model", "--alone", "--stop", "Ledger")
+    return (folder / "model").read_bytes()
+
+
 @pytest.fixture
-def team_model(triage, write, team_rows, tmp_path):
-    triage("train", write(team_rows), "--model", tmp_path / "team.model", "--alone", "--stop", "Ledger")
+def team_model(trained_once, tmp_path):
+    """A copy, which a test may change."""
+    (tmp_path / "team.model").write_bytes(trained_once)
     return tmp_path / "team.model"

@@ -9,6 +9,7 @@ from typesafe_sdk import TypeSafeClient
 
 from airflow_triage.retry_policies import ClassifierRetryPolicy, RetryAction
 from scripts.local_airflow import BIN
+from tests.needs import need
 
 UPSTREAM_PYTHON = Path(__file__).parents[2] / ".venv-upstream/bin/python"
 QUESTION = {"kind": {"type": "choice", "criteria": {"network": None, "auth": "Keys", "weather": None}}}
@@ -60,8 +61,7 @@ def test_our_policy_works(url, connect):
 
 @pytest.mark.parametrize("model", ["system-one:triage", "typesafe:triage"])
 def test_upstreams_policy_works_and_its_preamble_is_no_evidence(url, model, tmp_path):
-    if not UPSTREAM_PYTHON.exists() and not os.environ.get("CI"):
-        pytest.skip("upstream is not installed: make .venv-upstream/.installed")
+    need(UPSTREAM_PYTHON.exists(), "`make .venv-upstream/.installed`")
     script = (
         "from airflow.providers.common.ai.policies.retry import ClassifierRetryPolicy as P\n"
         "errors = OSError('401 invalid API key'), OSError('Connection refused'), Exception('blorp zing')\n"

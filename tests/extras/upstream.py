@@ -1,12 +1,11 @@
 """Runs a script beside common.ai, with this environment's extras."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from tests.needs import need
 
 ROOT = Path(__file__).parents[2]
 THEIRS, OURS = "airflow.providers.common.ai", "airflow_triage.provider"
@@ -14,8 +13,7 @@ THEIRS, OURS = "airflow.providers.common.ai", "airflow_triage.provider"
 
 def site_packages():
     found = [*ROOT.glob(".venv-upstream/lib/*/site-packages")]
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Needs `make .venv-upstream/.installed`.")
+    need(found, "`make .venv-upstream/.installed`")
     return found[0]
 
 

@@ -18,9 +18,7 @@ from airflow_triage.provider import exceptions as errors
 from airflow_triage.provider.batch import BatchAdapter, dispatch, register_adapter
 from airflow_triage.provider.batch.base import BatchState, ExtractedOutput, RawResultItem, SubmitResult
 from airflow_triage.provider.triggers.llm_batch import LLMBatchTrigger
-from tests.provider.batch_rig import CREATE, PROMPTS, each_vendor, rig, vendor  # noqa: F401
-
-# ruff: noqa: F811
+from tests.provider.batch_rig import CREATE, PROMPTS, each_vendor
 
 FORK = multiprocessing.get_context("fork")
 ANSWERS = ["A", "B", "C"]

@@ -18,7 +18,6 @@ from airflow_triage.provider.sandbox import BubblewrapSandboxBackend, SandboxTer
 from airflow_triage.provider.tools import ToolCallError
 from airflow_triage.provider.toolsets import ObjectStorageToolset, SandboxToolset
 from airflow_triage.retry_policies import TriageRetryPolicy
-from tests.provider.batch_rig import rig, vendor  # noqa: F401
 
 UNUSABLE = "No filesystem registered"
 each_way = pytest.mark.parametrize("place", ["argument", "url"], indirect=True)
@@ -85,7 +84,7 @@ def test_a_sandbox_does_not_open_without_the_connection_of_its_exports(place):
         pytest.fail("The block was entered.")
 
 
-def test_a_batch_is_written_only_through_its_connection(rig, bucket, ambient):  # noqa: F811
+def test_a_batch_is_written_only_through_its_connection(rig, bucket, ambient):
     with pytest.raises(LLMBatchStateReadError, match=UNUSABLE):
         rig.run(result_path="memory://broken@out")
     assert rig.batches == []

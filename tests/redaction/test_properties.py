@@ -8,7 +8,6 @@ import shlex
 import string
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from urllib.parse import quote, quote_plus
 
@@ -263,6 +262,5 @@ def test_a_short_text_is_whole_and_storable():
     ],
 )
 def test_repeated_triggers_do_not_blow_up(unit):
-    started = time.process_time()
-    redact(unit * (100_000 // len(unit)))
-    assert time.process_time() - started < 5
+    """At this size, super-linear work would take minutes."""
+    assert redact("pwd=hunter22\n" + unit * (600_000 // len(unit))).startswith("pwd=***\n")

@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
@@ -9,16 +8,13 @@ from sqlalchemy.pool import NullPool
 
 from scripts.databases import scratch_database
 from scripts.local_airflow import LocalAirflow
+from tests import needs
 
 
 @pytest.fixture(scope="session")
 def need():
-    def need(is_there, what):
-        if not is_there:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-
-    need(find_spec("celery"), "the system-test extra")
-    return need
+    needs.need(find_spec("celery"), "the system-test extra")
+    return needs.need
 
 
 @pytest.fixture(scope="session")

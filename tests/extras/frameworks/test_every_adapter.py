@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_triage.provider.tools import ToolCallError, _reporting, collect_tools
+from airflow_triage.provider.tools import _reporting, collect_tools
 from scripts.scripted_model import Call
 from tests.extras.frameworks.drivers import DRIVERS
+from tests.extras.frameworks.failing import causes, failure_of
 
 
 @pytest.fixture(params=DRIVERS, ids=lambda driver: driver.__name__)
@@ -19,18 +20,6 @@ def framework(request, model, depot):
     return SimpleNamespace(
         name=name, ask=request.param(model.url, depot), count=lambda **arguments: Call(tool, **arguments)
     )
-
-
-def causes(error):
-    return [error, *causes(error.__cause__)] if error else []
-
-
-def failure_of(ask):
-    # Strands wraps it in an exception of its own.
-    with pytest.raises(Exception, match="count") as raised:
-        ask()
-    assert any(isinstance(each, ToolCallError) for each in causes(raised.value))
-    return raised.value
 
 
 def test_results_arrive_whole_and_masked_and_are_counted(framework, model, monkeypatch):

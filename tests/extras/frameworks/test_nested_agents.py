@@ -6,7 +6,7 @@ import pytest
 
 from scripts.scripted_model import Call
 from tests.extras.frameworks import drivers
-from tests.extras.frameworks.test_every_adapter import causes, failure_of
+from tests.extras.frameworks.failing import causes, failure_of
 
 
 def openai_as_tool(url, depot):

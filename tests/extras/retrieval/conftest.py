@@ -1,11 +1,11 @@
 import json
-import os
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from scripts.loopback import serving
+from tests.needs import need
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +21,7 @@ def embed():
             for name in ("onnx/model_quantized.onnx", "tokenizer.json")
         )
     except OSError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Cannot download the model: {error}")
+        need(False, f"the model, which cannot be downloaded: {error}")
     session, tokenizer = InferenceSession(weights), Tokenizer.from_file(vocabulary).compile()
 
     def embed(text):

@@ -1,20 +1,17 @@
 """What every vendor's stand-in rents out: real bubblewrap sandboxes, set up as the request asked."""
 
-import os
 import shlex
 import shutil
 from dataclasses import dataclass, field
 
-import pytest
-
 from airflow_triage.provider.sandbox import BubblewrapSandboxBackend, SandboxSpec
+from tests.needs import need
 
 HOST = BubblewrapSandboxBackend(disk_mb=64)
 
 
 def require_bubblewrap():
-    if not shutil.which("bwrap"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs bubblewrap")
+    need(shutil.which("bwrap"), "bubblewrap")
 
 
 @dataclass
