@@ -214,3 +214,12 @@ def test_marking_and_clearing_by_hand_invent_no_failure_and_no_recovery(airflow,
     # In 3.4 the mark falls on the next try, which did not fail for this cause.
     expected = ["marked_failed"] if version("apache-airflow") < "3.4" else []
     assert [each["task_id"] for run in runs for each in run["tasks"]] == expected
+
+
+def test_a_failure_inside_a_loop_is_found_without_the_policy(airflow, get, tries):
+    airflow.trigger("looped")
+    [group] = wait_for(lambda: get("groups", dag_id="looped")["groups"], "the failure", 60)
+    assert (group["title"], tries("looped", "passes.step")[0]["outcome"]) == (
+        "nothing is in this pass",
+        "gave_up",
+    )

@@ -247,6 +247,13 @@ def test_max_exception_length_bounds_what_is_sent(llm):
     assert (prompt[:4], prompt[-4:], len(prompt) <= 100) == ("head", "tail", True)
 
 
+def test_a_record_stays_small_enough_to_ingest(llm, context):
+    LLMRetryPolicy("llm", max_exception_length=10**6).evaluate(RuntimeError("word " * 150_000), 1, 3, context)
+    assert (len(llm.sent) > 700_000, len(json.dumps(context["task_state_store"])) < 100_000) == (True, True)
+    with pytest.raises(ValueError, match="250 characters"):
+        ClassifierRetryPolicy(categories={"x" * 251: ErrorCategory("Long"), "y": ErrorCategory("Short")})
+
+
 def test_only_error_lines_of_the_output_are_sent_and_that_can_be_turned_off(llm, monkeypatch):
     def sent(stderr, **arguments):
         llm.requests.clear()

@@ -206,7 +206,12 @@ def test_doctor_names_the_fix_for_each_fault(airflow):
     assert {"migrations", "ingestion", "model", "connection llm"} < findings.keys()
     done = subprocess.run(
         command,
-        env=airflow.env | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{airflow.home}/new.db"},
+        env=airflow.env
+        | {
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{airflow.home}/new.db",
+            "AIRFLOW__STATE_STORE__CLEAR_ON_SUCCESS": "True",
+        },
         capture_output=True,
     )
     assert json.loads(done.stdout)[1]["fix"] == "Run `airflow db migrate`."
+    assert b"clear_on_success" in done.stdout

@@ -2,6 +2,8 @@
 
 import json
 import time
+from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -9,7 +11,10 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 from sqlalchemy.pool import NullPool
 
+from airflow_triage.plugin.ingestion import intake
+from airflow_triage.plugin.store.database import set_state
 from airflow_triage.plugin.store.tables import COUNTERS, metadata
+from airflow_triage.records import parse_record
 from scripts.local_airflow import free_port, wait_for
 from scripts.seeding import TRY_SECONDS, Story
 
@@ -175,6 +180,22 @@ def test_a_record_that_commits_late_or_reuses_an_id_is_not_lost(airflow):
     key = "`key`" if airflow.database.startswith("mysql") else "key"
     airflow.query(f"UPDATE task_state_store SET {key} = 'triage.decision.x', value = '[' WHERE id = {top}")
     assert wait_for(lambda: get(airflow, "status")["malformed_records"], "the record", 10) == 1
+
+
+@pytest.mark.parametrize("fingerprint", ["a" * 16, "b" * 16])
+def test_a_cause_still_opens_after_a_workers_record_replaces_the_logs(airflow, fingerprint):
+    sample = json.loads((Path(__file__).parents[1] / "stored/records_1.json").read_text())["decision"][0]
+    dag_id, first, second = f"replaced_{fingerprint}", str(uuid4()), str(uuid4())
+    arrivals = [("log", first, "a" * 16, 9), ("log", second, "a" * 16, 1), ("policy", second, fingerprint, 2)]
+    for kind, ti_id, name, age in arrivals:
+        task = sample["task"] | {"dag_id": dag_id, "ti_id": ti_id}
+        record = parse_record(sample | {"task": task, "fingerprint": name})
+        with create_engine(airflow.database, poolclass=NullPool).begin() as connection:
+            set_state(connection, "lock", 0)
+            intake.store(connection, [intake.Arrival(uuid4().hex, kind, time.time() - age, record)])
+    wait_for(lambda: get(airflow, "groups", dag_id=dag_id)["groups"], "the causes", 10)
+    latest = get(airflow, f"groups/{'a' * 16}", dag_id=dag_id)["latest"]
+    assert latest["task"]["ti_id"] == (second if fingerprint == "a" * 16 else first)
 
 
 def test_backfill_finds_older_failures_once(airflow):

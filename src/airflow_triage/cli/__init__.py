@@ -11,7 +11,7 @@ from airflow.cli.cli_config import ARG_OUTPUT, ActionCommand, Arg, GroupCommand
 _FILES = Arg(("files",), nargs="+", metavar="FILE", help="CSV, JSON or JSON Lines; - for standard input")
 _MODEL = Arg(("--model",), help="Path or object-storage URL of a trained model (default: the bundled one)")
 _REPORT = Arg(("--report",), metavar="PATH", help="Also write an HTML report here")
-_CONNECTION = Arg(("--conn-id",), help="The model's connection (default: [triage] assistant_conn_id)")
+_CONNECTION = Arg(("--conn-id",), help="The model's connection (default: the setting assistant_conn_id)")
 _KINDS = "task_body, inline_function, bash, sql, operator_config, custom_operator, dag_spec or dag_file"
 
 
@@ -59,7 +59,7 @@ def get_cli_commands() -> list[GroupCommand]:
             Arg(
                 ("--host",), default="127.0.0.1", help="Address to listen on; any but loopback needs a token"
             ),
-            Arg(("--token",), help="Bearer token to require (default: [triage] serve_token)"),
+            Arg(("--token",), help="Bearer token to require (default: the setting serve_token)"),
         ),
         _command(
             "backfill",

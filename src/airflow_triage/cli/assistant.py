@@ -6,6 +6,7 @@ import gc
 import getpass
 import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import msgspec
@@ -54,6 +55,8 @@ def code_text(result: dict[str, Any]) -> str:
         line = f" line {issue['line']}" if issue["line"] else ""
         remark(harmless(f"{issue['severity']} ({issue['check']}){line}: {issue['message']}"))
     remark(f"{'Passed' if result['ok'] else 'Has problems'}. Checks: {', '.join(result['checks']) or 'none'}")
+    if not (find_spec("ruff") and find_spec("sqlglot")):
+        remark("For every check: pip install 'airflow-triage[assistant]'")
     text = str(result["diff"] or result["code"]).removesuffix("\n")
     # In a file or a pipe it must stay exact, or a diff with carriage returns would not apply.
     return harmless(text) if sys.stdout.isatty() else text
@@ -64,4 +67,4 @@ def report_spending(result: dict[str, Any]) -> None:
     cost = "unpriced" if used["cost_usd"] is None else f"${used['cost_usd']:.4f}"
     if result["stopped"]:
         remark(harmless(f"Stopped: {result['stopped']['reason']}"))
-    remark(f"{used['requests']} requests, {used['input_tokens'] + used['output_tokens']:,} tokens, {cost}")
+    remark(f"Requests: {used['requests']}, tokens: {used['input_tokens'] + used['output_tokens']:,}, {cost}")

@@ -43,6 +43,7 @@ def run(args: Namespace) -> None:
                 *_attempt("model", _model),
                 *_attempt("guards", _guards),
             ]
+        findings += _attempt("state store", _state_store)
         findings += _attempt("connections", lambda: _connections(args.conn_id or []))
     show(
         [
@@ -69,7 +70,7 @@ def _attempt(name: str, check: Callable[[], Iterator[Finding]]) -> list[Finding]
             if name == "settings"
             else "Check [database] sql_alchemy_conn, then run `airflow db migrate`."
         )
-        return [Finding(name, excerpt(str(error), 300), fix)]
+        return [Finding(name, excerpt(str(error).partition("\n")[0], 300), fix)]
 
 
 def _settings() -> Iterator[Finding]:
@@ -86,6 +87,16 @@ def _settings() -> Iterator[Finding]:
         yield Finding(
             "settings", "Records in [workers] state_store_backend cannot be read; logs are read instead", fix
         )
+
+
+def _state_store() -> Iterator[Finding]:
+    if conf.getboolean("state_store", "clear_on_success", fallback=False):
+        detail = "With [state_store] clear_on_success, a task's last usage records may be deleted unread"
+        yield Finding("state store", detail, "Turn it off: rows expire by default_retention_days anyway.")
+    backend = conf.get("state_store", "backend", fallback="")
+    if backend and backend != conf.get_default_value("state_store", "backend"):
+        detail = "Records are read from the task_state_store table, which [state_store] backend may not use"
+        yield Finding("state store", detail, "Have it keep keys that start with `triage.` in that table.")
 
 
 def _migrations() -> Iterator[Finding]:

@@ -9,6 +9,9 @@ from types import MappingProxyType
 
 from airflow_triage.retry_policies import arguments
 
+# What a record holds.
+_LONGEST_NAME = 250
+
 
 @dataclass(frozen=True)
 class ErrorCategory:
@@ -102,6 +105,10 @@ def checked_categories(categories: Mapping[str, ErrorCategory] | None) -> dict[s
         return dict(DEFAULT_CATEGORIES)
     for name, category in categories.items():
         arguments.check_text("A key of categories", name, optional=False)
+        if len(name) > _LONGEST_NAME:
+            raise ValueError(
+                f"A category's name may have {_LONGEST_NAME} characters, unlike {name[:30]!r}..."
+            )
         arguments.check_type(
             f"categories[{name!r}]", category, ErrorCategory, "an ErrorCategory", optional=False
         )

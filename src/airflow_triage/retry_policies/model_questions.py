@@ -130,7 +130,9 @@ class Question:
         if not self._usage:
             return record
         instructions = excerpt(self._remote.instructions, 8000, self._case.clean)
-        return structs.replace(record, instructions=instructions, prompt=self._prompt, usage=(*self._usage,))
+        # Already redacted, and cut only so that the record stays within what ingestion takes.
+        prompt = excerpt(self._prompt, 30_000, str)
+        return structs.replace(record, instructions=instructions, prompt=prompt, usage=(*self._usage,))
 
     def _one_line(self, text: str, limit: int) -> str:
         return " ".join(excerpt(text, limit, self._case.clean).split())

@@ -23,12 +23,7 @@ def _may_promote(access: AccessDep) -> None:
 
 
 async def _upload(request: Request) -> bytes:
-    content = bytearray()
-    async for chunk in request.stream():
-        content += chunk
-        if len(content) > models.MAX_BYTES:
-            raise HTTPException(413, f"A promoted model may be {models.MAX_BYTES // 10**6} MB.")
-    return bytes(content)
+    return await request.body()
 
 
 @router.get("/models", dependencies=READ)

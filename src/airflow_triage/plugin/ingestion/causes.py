@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, or_, select
 
 from airflow_triage.failures import Failure
 from airflow_triage.failures.fingerprints import shows_no_cause
 from airflow_triage.failures.gist import gist
-from airflow_triage.plugin.store.database import insert, select_by_keys, update_by_id, upsert
+from airflow_triage.plugin.store.database import insert, select_by_keys, select_in, update_by_id, upsert
 from airflow_triage.plugin.store.marks import apply_marks
 from airflow_triage.plugin.store.tables import EVERY_DAG, cause
+from airflow_triage.plugin.store.tables import failure as failure_table
 from airflow_triage.records import DecisionRecord
 
 Key = tuple[str, str]
@@ -49,6 +50,17 @@ def register_causes(
     insert(connection, cause, [fields(key, first[key]) for key in new])
     apply_marks(connection, {fingerprint for fingerprint, _ in last})
     return {key: row.id for key, row in (rows | _load(connection, new)).items()}
+
+
+def point_away(connection: Connection, record_ids: Collection[str]) -> None:
+    """Have the causes that show one of these records show that of their latest remaining failure."""
+    c = failure_table.c
+    for row in select_in(connection, select(cause), cause.c.record_id, record_ids):
+        query = select(c.record_id).where(
+            c.fingerprint == row.fingerprint, or_(c.cause_id == row.id, c.overall_cause_id == row.id)
+        )
+        if record_id := connection.scalar(query.order_by(c.failed_at.desc()).limit(1)):
+            update_by_id(connection, cause, {row.id: {"record_id": record_id}})
 
 
 def title_of(failure: Failure) -> str:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, structs
 from sqlalchemy import Connection, delete, select
 
-from airflow_triage.plugin.ingestion.causes import register_causes
+from airflow_triage.plugin.ingestion.causes import point_away, register_causes
 from airflow_triage.plugin.ingestion.entries import load_entries, update_entries
 from airflow_triage.plugin.ingestion.outcomes import Entry
 from airflow_triage.plugin.queries.usage import POLICY_PURPOSE
@@ -72,7 +72,8 @@ def store(connection: Connection, arrivals: Sequence[Arrival]) -> list[Arrival]:
         if _supersedes(each, entries.get(each.record.task.ti_id))
     }
     # What was read from a log gives way to a better reading, or to the worker's own record.
-    for some in batches([entries[key]["record_id"] for key in latest.keys() & entries.keys()], 5000):
+    replaced = [entries[key]["record_id"] for key in latest.keys() & entries.keys()]
+    for some in batches(replaced, 5000):
         connection.execute(delete(table).where(table.c.id.in_(some), table.c.kind == "log"))
     new = [each for each in new if each.kind != "log" or latest.get(each.record.task.ti_id) is each]
     insert(connection, table, [*map(_record_row, new)])
@@ -83,6 +84,7 @@ def store(connection: Connection, arrivals: Sequence[Arrival]) -> list[Arrival]:
     _store_usage(connection, new)
     cause_ids = register_causes(connection, [(each.id, each.at, each.record) for each in latest.values()])
     update_entries(connection, {ti_id: _entry(each, cause_ids) for ti_id, each in latest.items()})
+    point_away(connection, replaced)
     return [each for each in new if each.kind != "log" or each.record.task.ti_id not in entries]
 
 

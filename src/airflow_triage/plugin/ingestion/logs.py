@@ -133,8 +133,9 @@ def _finding(ti_id: str, said: tuple[str, str] | None) -> Finding:
 
 def _scheduler_says(session: Session, ti: Any, ti_id: str) -> tuple[str, str] | None:
     [found] = airflow_tables.tries_by_id(session.connection(), [ti_id])
-    place = dict(zip(("dag_id", "run_id", "task_id", "map_index"), found.place, strict=True))
-    query = select(LOG.c.event, LOG.c.extra).filter_by(**place, try_number=ti.try_number)
+    dag_id, run_id, task_id, index = found.place
+    query = select(LOG.c.event, LOG.c.extra).where(airflow_tables.index_of_event() == index)
+    query = query.filter_by(dag_id=dag_id, run_id=run_id, task_id=task_id, try_number=ti.try_number)
     row = session.execute(query.where(LOG.c.event.in_(_SCHEDULER_EVENTS)).order_by(LOG.c.id).limit(1)).first()
     return (row.event, row.extra or "") if row else None
 

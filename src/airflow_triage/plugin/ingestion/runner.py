@@ -24,7 +24,7 @@ from airflow_triage.plugin.ingestion.metrics import Metrics
 from airflow_triage.plugin.ingestion.upstream_usage import xcom_usage
 from airflow_triage.plugin.settings import SettingError, assistant_conn_id
 from airflow_triage.plugin.store import dag_code, publishing
-from airflow_triage.plugin.store.airflow_tables import LOG, STATE_STORE, Place
+from airflow_triage.plugin.store.airflow_tables import LOG, STATE_STORE, Place, index_of_event
 from airflow_triage.plugin.store.database import get_state, reading, schema_problem, set_state, writing
 from airflow_triage.records import KEY_PREFIX, USAGE_KEY_PREFIX
 
@@ -48,7 +48,8 @@ class Ingestion:
         ours = or_(c.key.startswith(KEY_PREFIX), c.key.startswith(USAGE_KEY_PREFIX))
         self._records = Feed("records_read_to", records.where(ours), c.key)
         c = LOG.c
-        events = select(c.id, c.dttm, c.event, c.dag_id, c.run_id, c.task_id, c.map_index, c.try_number)
+        index = index_of_event().label("map_index")
+        events = select(c.id, c.dttm, c.event, c.dag_id, c.run_id, c.task_id, index, c.try_number)
         self._events = Feed(
             "events_read_to", events.where(c.event.in_(_EVENTS), c.task_id.is_not(None)), c.dttm
         )

@@ -214,6 +214,14 @@ def state_of_ended_tasks(connection: Connection, key: str) -> list[int]:
     return [*connection.scalars(select(c.id).where(c.expires_at.is_(None), c.key == key, ~unfinished))]
 
 
+def index_of_event() -> Any:
+    """The stored index of the task instance that a ``log`` row is about. In a loop, the row has -1."""
+    if not _KEEPS_ALL_TRIES:
+        return LOG.c.map_index
+    stored = select(_index(_CURRENT)).where(_CURRENT.c.id == LOG.c.task_instance_id).scalar_subquery()
+    return func.coalesce(stored, LOG.c.map_index)
+
+
 def _tables() -> list[Table]:
     return [model.__table__ for model in _MODELS]
 
