@@ -8,6 +8,8 @@ from importlib import import_module
 
 from airflow.cli.cli_config import ARG_OUTPUT, ActionCommand, Arg, GroupCommand
 
+from airflow_triage.heap import without_gc
+
 _FILES = Arg(("files",), nargs="+", metavar="FILE", help="CSV, JSON or JSON Lines; - for standard input")
 _MODEL = Arg(("--model",), help="Path or object-storage URL of a trained model (default: the bundled one)")
 _REPORT = Arg(("--report",), metavar="PATH", help="Also write an HTML report here")
@@ -122,7 +124,9 @@ def get_cli_commands() -> list[GroupCommand]:
 def _command(name: str, summary: str, *arguments: Arg) -> ActionCommand:
     def run(args: Namespace) -> None:
         try:
-            import_module(f"{__name__}.{name}").run(args)
+            with without_gc(lasting=True):
+                module = import_module(f"{__name__}.{name}")
+            module.run(args)
         except BrokenPipeError:
             sys.exit(1)
         except (ValueError, OSError) as error:

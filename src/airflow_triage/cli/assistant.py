@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import getpass
 import sys
 from collections.abc import Callable
@@ -13,6 +12,7 @@ import msgspec
 from pydantic import ValidationError
 
 from airflow_triage.cli.console import logs_aside, remark, show
+from airflow_triage.heap import without_gc
 from airflow_triage.plugin.assistant.jobs import Job
 from airflow_triage.plugin.assistant.rights import Asker
 
@@ -35,13 +35,8 @@ def answer(prepare: Callable[[Asker], Job], output: str, as_text: Callable[[Any]
 
 
 def _loaded(prepare: Callable[[Asker], Job]) -> Job:
-    """The model's libraries live until the process ends, and collecting among them doubles their cost."""
-    gc.disable()
-    try:
+    with without_gc(lasting=True):
         return prepare(Asker(getpass.getuser(), lambda right: True))
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def harmless(text: str) -> str:

@@ -1,5 +1,6 @@
 """The app that Airflow's API server mounts at ``/triage``."""
 
+import gc
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -33,12 +34,18 @@ def create_app() -> FastAPI:
 async def _ingesting(app: FastAPI) -> AsyncIterator[None]:
     runner = Runner()
     runner.start()
-    if assistant_conn_id():
-        threading.Thread(target=jobs.warm_up, name="triage-warm-up", daemon=True).start()
+    threading.Thread(target=_warm_up, name="triage-warm-up", daemon=True).start()
     try:
         yield
     finally:
         runner.stop()
+
+
+def _warm_up() -> None:
+    if assistant_conn_id():
+        jobs.warm_up()
+    # Long logs and large pages set off full collections. Walking all that is loaded would stall each.
+    gc.freeze()
 
 
 def _static_file(name: Literal["triage.js", "icon.svg", "icon-dark.svg"]) -> FileResponse:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import logging
+import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -15,6 +15,7 @@ from msgspec import Struct, structs
 
 from airflow_triage.failures import failure_from_exception
 from airflow_triage.failures.output import error_lines
+from airflow_triage.heap import without_gc
 from airflow_triage.records import LayerRecord, ModelUsage
 from airflow_triage.redaction import excerpt
 from airflow_triage.retry_policies import prompts, storage
@@ -139,16 +140,10 @@ class Question:
 
 
 def _build_agent(remote: Remote, options: Mapping[str, str] | None) -> Any:
-    # The libraries create many lasting objects as they load, which the collector would walk again and again.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with without_gc(lasting=f"{__package__}.model_calls" not in sys.modules):
         from airflow_triage.retry_policies import model_calls
 
         return model_calls.build_agent(remote.conn_id, remote.model_id, remote.instructions, options)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _prompt(remote: Remote, case: Case, clean: Callable[[str], str]) -> str:

@@ -6,7 +6,6 @@ Their ``LookupError``, ``PermissionError``, ``Unavailable`` and ``ValueError`` a
 from __future__ import annotations
 
 import asyncio
-import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -136,8 +135,6 @@ def warm_up() -> None:
         import_module("airflow_triage.assistant.diagnosis")
         import_module("airflow_triage.assistant.writer.writing")
         _new_run(None, StoredLedger(DIAGNOSIS_PURPOSE, NO_DAG))
-    # Parsing a long log sets off full collections. Walking all that is loaded would stall the server in each.
-    gc.freeze()
 
 
 def _turn(asker: Asker, subject: Subject, thread: Thread, question: str, conn_id: str | None) -> Job:
