@@ -204,7 +204,7 @@ def test_spans_hold_content_only_if_asked(worker, model, monkeypatch, on, conten
         ({"enable_hitl_review": True, "message_history": []}, "combined"),
         ({"agent_params": {"model": "openai:gpt-4o"}}, "model_id"),
         ({"agent_params": {"instructions": "Be brief"}}, "system_prompt"),
-        ({"max_hitl_iterations": 0}, "1 or more"),
+        ({"max_hitl_iterations": 0}, "max_hitl_iterations must be a whole number of at least 1"),
         ({"on_tool_approval_timeout": "deny"}, "Set tool_approval_timeout"),
         ({"on_tool_approval_timeout": "approve", "tool_approval_timeout": timedelta(1)}, "deny"),
     ],

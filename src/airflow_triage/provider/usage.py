@@ -12,7 +12,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
-from uuid import uuid4
 
 from airflow.sdk import get_current_context
 from pydantic_ai import ModelResponse, RunContext
@@ -20,7 +19,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models import Model, ModelRequestContext, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
-from airflow_triage.records import FORMAT_VERSION, ModelUsage, TaskTry, UsageRecord, save_record
+from airflow_triage.records import ModelUsage, UsageRecord, save_record, usage_record
 
 log = logging.getLogger(__name__)
 
@@ -116,12 +115,7 @@ class MeteredModel(WrapperModel):
                 _price(response)
             unanswered = ModelUsage(self.conn_id, self.model_name, self.system)
             used = model_usage(self.conn_id, response) if response else unanswered
-            ti = context["ti"]
-            map_index = -1 if ti.map_index is None else ti.map_index
-            task = TaskTry(str(ti.id), ti.dag_id, ti.run_id, ti.task_id, map_index)
-            record = UsageRecord(
-                version=FORMAT_VERSION, id=uuid4().hex, task=task, purpose=purpose, usage=(used,)
-            )
+            record = usage_record(context["ti"], purpose, used)
             if response and saver:
                 saver(record, response)
             else:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
+from airflow_triage.provider.checks import at_least
 from airflow_triage.provider.operators._stored_form import hide_addresses, revealed
 from airflow_triage.provider.operators.base import ModelOperator
 from airflow_triage.provider.review import arguments
@@ -73,8 +74,7 @@ class AgentOperator(ModelOperator):
         arguments.check_timeout(
             "tool_approval_timeout", tool_approval_timeout, on_tool_approval_timeout, ("deny",)
         )
-        if not isinstance(max_hitl_iterations, int) or max_hitl_iterations < 1:
-            raise ValueError(f"max_hitl_iterations must be 1 or more, not {max_hitl_iterations!r}.")
+        at_least(1, "max_hitl_iterations", max_hitl_iterations)
         if enable_hitl_review and (message_history is not None or emit_message_history):
             raise ValueError(
                 "enable_hitl_review cannot be combined with message_history or emit_message_history."

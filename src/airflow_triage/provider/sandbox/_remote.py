@@ -54,7 +54,7 @@ class RemoteBackend(BuiltinBackend):
     def _run(self, sandbox: str, command: bytes, stdin: bytes, seconds: float, keep: int) -> Ended | None:
         from concurrent.futures import wait
 
-        from airflow_triage.provider.toolsets._threads import start
+        from airflow_triage.provider.threads import start
 
         script = _SCRIPT.replace("SECONDS", f"{max(seconds, 0.01):.2f}").replace("KEEP", str(keep))
         given = b"\n".join(map(base64.b64encode, (command, stdin))).decode()

@@ -12,10 +12,10 @@ from pydantic_ai import AbstractToolset, ModelRetry, RunContext, RunUsage, Tools
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models.test import TestModel
 
+from airflow_triage.provider.threads import turn
 from airflow_triage.provider.tools import AirflowTool, ToolCallError, ToolResult
 from airflow_triage.provider.tools._adapting import ORIGIN, Origin, run_sync
 from airflow_triage.provider.tools._reporting import framework
-from airflow_triage.provider.toolsets._threads import turn
 
 _counting = threading.Lock()
 

@@ -14,7 +14,7 @@ from pydantic_ai import ModelRetry
 
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.files.reading import decode, read_up_to
-from airflow_triage.provider.toolsets._threads import in_thread
+from airflow_triage.provider.threads import in_thread
 
 with needs_extra("skills", "AgentSkillsToolset"):
     from pydantic_ai_skills.packages import SkillPackage, index_libraries

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from airflow_triage.provider.checks import at_least
+from airflow_triage.provider.threads import in_thread
 from airflow_triage.provider.toolsets._late_base import late_base
-from airflow_triage.provider.toolsets._threads import in_thread
 
 if TYPE_CHECKING:
     from pydantic_ai import AbstractToolset, RunContext, Tool, ToolsetTool
@@ -148,12 +149,6 @@ def _parsed(method: Callable[..., Any]) -> Tool[Any]:
 
 def validate_max_retries(max_retries: int | None) -> int | None:
     return None if max_retries is None else at_least(0, "max_retries", max_retries)
-
-
-def at_least(minimum: int, name: str, value: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
-        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
-    return value
 
 
 def name_prefix(tool_prefix: str | None) -> str:

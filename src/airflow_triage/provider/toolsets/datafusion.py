@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from airflow_triage.provider.checks import at_least
-from airflow_triage.provider.toolsets._threads import turn
+from airflow_triage.provider.threads import turn
 from airflow_triage.provider.toolsets.base import AirflowToolset, validate_max_retries
 from airflow_triage.provider.toolsets.sql import MAX_ERROR_CHARS, SIGNATURES, check_settings
 

@@ -13,7 +13,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from airflow_triage.provider.checks import at_least
-from airflow_triage.provider.toolsets._threads import in_thread
+from airflow_triage.provider.threads import in_thread
 from airflow_triage.provider.toolsets.base import AirflowToolset, name_prefix, validate_max_retries
 
 if TYPE_CHECKING:

@@ -6,8 +6,9 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from airflow_triage.provider.checks import at_least
 from airflow_triage.provider.hooks.mcp import MCPHook
-from airflow_triage.provider.toolsets.base import AirflowToolset, at_least
+from airflow_triage.provider.toolsets.base import AirflowToolset
 
 if TYPE_CHECKING:
     from pydantic_ai import AbstractToolset, RunContext, ToolsetTool
