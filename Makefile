@@ -17,7 +17,7 @@ demo: $(VENV)/.openai
 	$(BIN)/python -m demo $(if $(EXIT),--exit) $(if $(PORT),--port $(PORT))
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(or $(ARGS),--ignore tests/system --ignore tests/browser --ignore tests/extras)
+	$(BIN)/python -m pytest $(if $(SLOW),,-m 'not slow') $(or $(ARGS),--ignore tests/system --ignore tests/browser --ignore tests/extras)
 
 # Needs PostgreSQL, MySQL, Redis, Chromium and Prometheus: see docs/architecture.md.
 system-test: $(VENV)/.system-test

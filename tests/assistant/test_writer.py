@@ -445,3 +445,9 @@ CREATE USER etl WITH PASSWORD '{{ conn.db.password }}';
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_ordinary_code_is_no_leak(kind, check):
     assert errors(check(kind, ORDINARY[kind])) == []
+
+
+def test_sql_that_would_hang_the_parser_is_a_problem(model, new_run):
+    model.play(*[answer(code=f"SELECT {'DATE(' * 40}a{')' * 40}")] * 3)
+    result = asyncio.run(run_writer(WriteRequest(kind="sql", description="Nest"), new_run(), lambda *_: None))
+    assert (result.ok, "nested too deeply" in result.issues[0].message) == (False, True)

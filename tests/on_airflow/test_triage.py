@@ -186,6 +186,7 @@ def test_a_rerun_goes_through_airflows_clear_and_the_stop_comes_up_for_review(ai
     assert get("review")["items"][0]["why"] == "passed_unchanged"
 
 
+@pytest.mark.slow
 def test_marking_and_clearing_by_hand_invent_no_failure_and_no_recovery(airflow, get, tries):
     def has_states(*wanted):
         return sorted(str(ti["state"]) for ti in airflow.task_instances("by_hand")) == sorted(wanted)

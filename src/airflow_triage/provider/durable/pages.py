@@ -14,9 +14,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
-from airflow.sdk.execution_time.comms import DeadlockImminentError
+from airflow.sdk.execution_time import comms
 
 log = logging.getLogger(__name__)
+
+# Airflow 3.3.0 has no such error.
+_SOCKET_IN_USE: Any = getattr(comms, "DeadlockImminentError", ())
 
 VERSION = 1
 PAGE_LINES = 64
@@ -112,7 +115,7 @@ class Pages:
 def _in_turn(call: Callable[..., Any], *arguments: Any) -> Any:
     """On the event loop, Airflow raises a ``BaseException`` if a tool is using the supervisor's socket."""
     for _ in range(_TURNS):
-        with suppress(DeadlockImminentError):
+        with suppress(_SOCKET_IN_USE):
             return call(*arguments)
         time.sleep(_SECONDS_A_TURN)
     # The socket's user may be a coroutine, which cannot finish while we wait.

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import codecs
-import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator
 
+from airflow_triage.heap import without_gc
 from airflow_triage.provider.checks import at_least, one_of
 from airflow_triage.provider.documents import Options, Part, UnreadableDocumentError, too_large
 from airflow_triage.provider.documents.finding import dotted, find_files
@@ -118,7 +117,8 @@ class DocumentLoaderOperator(BaseOperator):
         for path in files:
             start = len(documents)
             try:
-                with _without_gc():
+                # Documents hold no cycles.
+                with without_gc():
                     characters = self._add(path, options, documents, characters)
             except UnreadableDocumentError as error:
                 unreadable += 1
@@ -184,18 +184,6 @@ class DocumentLoaderOperator(BaseOperator):
             raise ValueError(f"file_extensions must be a list, such as [{self.file_extensions!r}].")
         if _is_plain_text(self.parser):
             one_of("parser", self.parser, *sorted({"auto", *self.EXTENSION_BACKEND_MAP.values()}))
-
-
-@contextmanager
-def _without_gc() -> Iterator[None]:
-    """Documents hold no cycles, yet every few thousand would start a search of Airflow's whole heap."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _is_plain_text(value: object) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import Any
 
 from airflow_triage.provider.extras import needs_extra
 from airflow_triage.provider.sql import SQLSafetyError
@@ -48,12 +49,12 @@ def parse_all(sql: str, dialect: str) -> list[exp.Expr]:
     return statements
 
 
-def parse_tokens(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expr]:
+def parse_tokens(tokens: list[Token], sql: str, dialect: str, **options: Any) -> list[exp.Expr]:
     """Parse with work in proportion to the number of tokens."""
     if sum(token.token_type == TokenType.PIPE_GT for token in tokens) > _MAX_PIPES:
         raise SQLSafetyError(f"The SQL has over {_MAX_PIPES} pipe operators. Send a shorter statement.")
     budget = _SPARE_NODES + _NODES_PER_TOKEN * len(tokens)
-    parser = sqlglot.Dialect.get_or_raise(dialect).parser(max_nodes=budget)
+    parser = sqlglot.Dialect.get_or_raise(dialect).parser(max_nodes=budget, **options)
     _check_structs(tokens, parser.STRUCT_TYPE_TOKENS)
     try:
         return [tree for tree in parser.parse(tokens, sql) if tree and not isinstance(tree, exp.Semicolon)]

@@ -15,6 +15,7 @@ from airflow_triage.assistant.writer.checks.templates import PLACEHOLDER, Readin
 from airflow_triage.assistant.writer.checks.where import tokens, unbounded_writes
 from airflow_triage.assistant.writer.requests import WriteRequest
 from airflow_triage.assistant.writer.results import Issue
+from airflow_triage.provider.sql import SQLSafetyError
 
 _STATEMENT = re.compile(
     r"\(|ALTER|ANALYZE|BEGIN|CALL|COMMENT|COMMIT|COPY|CREATE|DECLARE|DELETE|DESCRIBE|DO|DROP|EXEC|EXECUTE"
@@ -74,13 +75,14 @@ def _parse(text: str, dialect: str) -> Iterator[Issue]:
     import sqlglot
     from sqlglot import exp
 
-    from airflow_triage.provider.sql.statements import dialect_named
+    from airflow_triage.provider.sql.statements import dialect_named, parse_tokens
 
     # A driver's parameters, which few dialects read.
     text = re.sub(r"%\(\w+\)s|%s\b", "NULL", text)
+    dialect = dialect_named(dialect)
     try:
         # With no context, neither an error nor sqlglot's log quotes the text around a fault.
-        trees = sqlglot.parse(text, dialect=dialect_named(dialect), error_message_context=0)
+        statements = parse_tokens(sqlglot.tokenize(text, dialect), text, dialect, error_message_context=0)
     except sqlglot.ParseError as fault:
         for each in fault.errors or [{"description": "The SQL does not parse.", "line": None}]:
             message = re.sub(
@@ -91,10 +93,9 @@ def _parse(text: str, dialect: str) -> Iterator[Issue]:
             )
             yield error("sqlglot", message, each["line"])
         return
-    except (sqlglot.errors.SqlglotError, RecursionError):
+    except (sqlglot.errors.SqlglotError, SQLSafetyError, RecursionError):
         yield error("sqlglot", "The SQL has an unclosed quote or comment, or is nested too deeply.")
         return
-    statements = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
     if not statements:
         yield error("sqlglot", "The SQL holds no statement.")
     for number, tree in enumerate(statements, 1):
