@@ -9,14 +9,18 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, count
+from functools import partial
+from itertools import accumulate, count, product
 from pathlib import Path
 from statistics import quantiles
+from timeit import repeat
 
 from sqlalchemy import create_engine
 from sqlalchemy.pool import NullPool
 from tabulate import tabulate
 
+from airflow_triage.plugin.queries import groups
+from airflow_triage.plugin.queries.windows import Selection, Window
 from airflow_triage.plugin.store.database import batches
 from airflow_triage.retry_policies import DEFAULT_CATEGORIES
 from scripts.databases import scratch_database
@@ -45,6 +49,7 @@ def main() -> None:
         measure_ingestion(airflow, idle)
         airflow.query("ANALYZE")
         measure_pages(airflow)
+        measure_partial_rights(url)
         measure_freshness(airflow, seeder)
         while args.keep:
             time.sleep(60)
@@ -118,6 +123,20 @@ def measure_pages(airflow: LocalAirflow) -> None:
         for path in paths
     ]
     print(tabulate(rows, ["request", "p95, ms"], "github", floatfmt=".0f"), flush=True)
+
+
+def measure_partial_rights(url: str) -> None:
+    """The queries alone, for users who may read only some Dags and so cannot use the overall sums."""
+    rows = []
+    with create_engine(url, poolclass=NullPool).connect() as connection:
+        for dags, hours in product((DAGS // 10, DAGS - 1), (24, 24 * DAYS)):
+            selection = Selection({f"dag_{number:03}" for number in range(dags)}, Window.of(hours))
+            queries = (
+                partial(groups.list_groups, connection, selection, "", "count", 50, 0),
+                partial(groups.summary, connection, selection),
+            )
+            rows.append([dags, hours, *(1000 * p95(repeat(each, number=1, repeat=20)) for each in queries)])
+    print(f"\n{tabulate(rows, ['Dags', 'hours', 'groups, p95 ms', 'summary'], 'github', floatfmt='.0f')}")
 
 
 def measure_freshness(airflow: LocalAirflow, seeder: Seeder) -> None:
