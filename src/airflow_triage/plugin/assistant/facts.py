@@ -24,9 +24,11 @@ _POOLS = 200
 _TASK_SETTINGS = ("task_type", "trigger_rule", "retries", "retry_delay", "execution_timeout", "pool", "queue")
 
 
-def task_history(connection: Connection, dag_id: str, task_id: str) -> list[str]:
+def task_history(connection: Connection, dag_id: str, task_id: str, *, sends_logs: bool) -> list[str]:
     tries = airflow_tables.latest_tries(connection, dag_id, task_id, _TRIES)
-    query = select(failure.c.ti_id, cause.c.title).join(cause, cause.c.id == failure.c.cause_id)
+    # Behind an opaque exception, a cause's title is lines of the task's output.
+    name = cause.c.title if sends_logs else cause.c.exception_type
+    query = select(failure.c.ti_id, name).join(cause, cause.c.id == failure.c.cause_id)
     query = query.where(failure.c.dag_id == dag_id, failure.c.ti_id.in_([each.ti_id for each in tries]))
     causes = {ti_id: f": {title}" for ti_id, title in connection.execute(query)}
     return [

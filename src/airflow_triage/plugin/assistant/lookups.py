@@ -110,7 +110,7 @@ class Lookups:
         self._asker.need("tasks", dag_id)
         self._asker.need("logs", dag_id)
         with reading() as connection:
-            lines = facts.task_history(connection, dag_id, task_id)
+            lines = facts.task_history(connection, dag_id, task_id, sends_logs=self._sends_logs)
         return self._whole(
             f"the history of {dag_id}.{task_id}", lines, _page("dags", dag_id, "tasks", task_id)
         )
@@ -206,10 +206,8 @@ def source_of(dag_id: str, asker: Asker) -> tuple[str, str]:
 
 def _read_log(ti_id: str, seconds: float) -> Document:
     with reading() as connection:
-        [found], map_index = (
-            airflow_tables.tries_by_id(connection, [ti_id])[:1],
-            map_index_of(connection, ti_id),
-        )
+        [found] = airflow_tables.tries_by_id(connection, [ti_id])[:1]
+        map_index = map_index_of(connection, ti_id)
     (dag_id, run_id, task_id, index), number = found.place, found.try_number
     title = f"the log of {dag_id}.{task_id}, run {run_id}{f', index {index}' * (index >= 0)}, try {number}"
     lines = (line for entry in log_entries(ti_id, seconds) for line in lines_of(entry))
