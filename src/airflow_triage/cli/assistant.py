@@ -5,12 +5,12 @@ from __future__ import annotations
 import getpass
 import sys
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import Any
 
 import msgspec
 from pydantic import ValidationError
 
+from airflow_triage.assistant.writer.environment import has_sqlglot, ruff_program, shellcheck_program
 from airflow_triage.cli.console import logs_aside, remark, show
 from airflow_triage.heap import without_gc
 from airflow_triage.plugin.assistant.jobs import Job
@@ -20,7 +20,8 @@ from airflow_triage.plugin.assistant.rights import Asker
 def answer(prepare: Callable[[Asker], Job], output: str, as_text: Callable[[Any], str]) -> Any:
     try:
         with logs_aside():
-            job = _loaded(prepare)
+            with without_gc(lasting=True):
+                job = prepare(Asker(getpass.getuser(), lambda right: True))
             result = msgspec.to_builtins(job(lambda stage, text: remark(harmless(text))))
     except ValidationError as error:
         faults = (": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
@@ -34,11 +35,6 @@ def answer(prepare: Callable[[Asker], Job], output: str, as_text: Callable[[Any]
     return result
 
 
-def _loaded(prepare: Callable[[Asker], Job]) -> Job:
-    with without_gc(lasting=True):
-        return prepare(Asker(getpass.getuser(), lambda right: True))
-
-
 def harmless(text: str) -> str:
     """Escape what a terminal would obey."""
     return "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in text)
@@ -50,8 +46,10 @@ def code_text(result: dict[str, Any]) -> str:
         line = f" line {issue['line']}" if issue["line"] else ""
         remark(harmless(f"{issue['severity']} ({issue['check']}){line}: {issue['message']}"))
     remark(f"{'Passed' if result['ok'] else 'Has problems'}. Checks: {', '.join(result['checks']) or 'none'}")
-    if not (find_spec("ruff") and find_spec("sqlglot")):
+    if not (ruff_program() and has_sqlglot()):
         remark("For every check: pip install 'airflow-triage[assistant]'")
+    if result["kind"] == "bash" and not shellcheck_program():
+        remark("The script's syntax is unchecked: install ShellCheck.")
     text = str(result["diff"] or result["code"]).removesuffix("\n")
     # In a file or a pipe it must stay exact, or a diff with carriage returns would not apply.
     return harmless(text) if sys.stdout.isatty() else text

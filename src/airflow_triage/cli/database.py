@@ -7,8 +7,12 @@ import os
 from airflow_triage.plugin.store.database import schema_problem
 
 
-def require_tables() -> None:
-    # As Airflow's own commands do, so that a log store's connection is looked up in the database.
+def act_as_server() -> None:
+    """As Airflow's own commands do, so that connections are looked up in the database."""
     os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+
+
+def require_tables() -> None:
+    act_as_server()
     if problem := schema_problem():
         raise ValueError(problem)

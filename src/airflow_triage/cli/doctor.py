@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 from argparse import Namespace
@@ -14,8 +13,10 @@ from airflow.models import Connection as AirflowConnection
 from sqlalchemy import func, select
 
 from airflow_triage.assistant.budget import Budget, from_settings
+from airflow_triage.assistant.writer.settings import Settings
 from airflow_triage.classifiers.model import Model, bundled_model
 from airflow_triage.cli.console import logs_aside, show
+from airflow_triage.cli.database import act_as_server
 from airflow_triage.plugin import settings
 from airflow_triage.plugin.store import models, tables
 from airflow_triage.plugin.store.database import get_state, reading, schema_problem
@@ -34,7 +35,7 @@ class Finding(NamedTuple):
 
 
 def run(args: Namespace) -> None:
-    os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    act_as_server()
     with logs_aside():
         findings = [*_attempt("settings", _settings), *(found := _attempt("migrations", _migrations))]
         if not found[0].fix:
@@ -77,7 +78,9 @@ def _settings() -> Iterator[Finding]:
     days, prices, cap = settings.retention_days(), settings.prices(), guards.caps()
     for name in ("remember_seconds", "breaker_seconds"):
         conf.getint("triage", name, fallback=0)
+    conf.getboolean("triage", "send_log_lines", fallback=True)
     from_settings(Budget, "assistant")
+    from_settings(Settings, "writer")
     yield Finding(
         "settings",
         f"{days} days kept, {len(prices)} own prices, {cap.calls:,} calls and ${cap.dollars:g} a day",
@@ -161,8 +164,8 @@ def _guards() -> Iterator[Finding]:
     with reading() as connection:
         variables = StoredVariables(connection)
         found = guards.read_guards(variables)
-        spent, cap = guards.spent_today(variables, found), guards.caps()
-    is_spent = spent.calls > 0 and (spent.calls >= cap.calls or spent.dollars >= cap.dollars)
+        spent = guards.spent_today(variables, found)
+        is_spent = bool(spent.calls and guards.cap_refusal(variables, found))
     fix = "Raise [triage] daily_model_calls or daily_model_dollars, or wait for midnight UTC."
     yield Finding("daily cap", f"{spent.calls:,} calls and ${spent.dollars:.2f} today", fix * is_spent)
     for name, breaker in found.breakers.items():

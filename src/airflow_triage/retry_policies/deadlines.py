@@ -10,7 +10,7 @@ from typing import NoReturn, TypeVar
 
 T = TypeVar("T")
 
-# A policy's timeout may be infinite, and a timer may not.
+# A policy's timeout may be longer than a timer can hold.
 _LONGEST_ALARM = 86_400
 
 

@@ -40,14 +40,6 @@ _GROUP_COLUMNS = (
     *("fingerprint", "exception_type", "title", "category", "state", "count"),
     *("first_seen", "last_seen", "dag_count", "dag_ids", "recovery_rate"),
 )
-_USAGE_COLUMNS = (
-    "requests",
-    "input_tokens",
-    "cached_tokens",
-    "output_tokens",
-    "cost_usd",
-    "unpriced_requests",
-)
 
 
 @router.get("/status", dependencies=[READS_LOGS])
@@ -178,7 +170,7 @@ def export_usage(access: AccessDep, days: Days = 30, by: By = "day", dag_id: Tex
     with reading() as connection:
         report = usage.report(connection, access.within(dag_id), days, by, MAX_EXPORTED_ROWS, 0)
     _check_exportable(report["total_entries"])
-    columns = (*(["dag_id"] if by == "task" else []), by, *_USAGE_COLUMNS)
+    columns = (*(["dag_id"] if by == "task" else []), by, *usage.COLUMNS)
     return as_download("usage.csv", to_csv(columns, (row | {by: row["key"]} for row in report["rows"])))
 
 

@@ -17,7 +17,7 @@ from airflow_triage.retry_policies.fleet.guards import Spend
 
 POLICY_PURPOSE, DIAGNOSIS_PURPOSE, WRITER_PURPOSE = _CAPPED = "retry policy", "diagnosis", "code writer"
 
-_NAMES = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost_usd", "unpriced_requests")
+COLUMNS = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost_usd", "unpriced_requests")
 _KEYS = {
     "day": ["day"],
     "dag": ["dag_id"],
@@ -51,7 +51,7 @@ def spend_today(connection: Connection) -> Spend:
 
 def summed(table: Table) -> list[Any]:
     c, own = table.c, prices()
-    columns = {name: c[name] for name in _NAMES}
+    columns = {name: c[name] for name in COLUMNS}
     if own:
         costs = {
             model: priced(price, c.input_tokens, c.cached_tokens, c.output_tokens)
@@ -65,8 +65,8 @@ def summed(table: Table) -> list[Any]:
 
 
 def totals_of(rows: Sequence[Any]) -> dict[str, Any]:
-    values = [sums(row, _NAMES) for row in rows]
-    totals: dict[str, Any] = {name: sum(each[name] for each in values) for name in _NAMES}
+    values = [sums(row, COLUMNS) for row in rows]
+    totals: dict[str, Any] = {name: sum(each[name] for each in values) for name in COLUMNS}
     if totals["unpriced_requests"] == totals["requests"]:
         totals["cost_usd"] = None
     return totals
