@@ -11,7 +11,7 @@ else
 install = $(1)/bin/python -m pip install --quiet --disable-pip-version-check
 endif
 
-.PHONY: demo test system-test extras-test fleet ui lint model benchmark constraints
+.PHONY: demo test system-test extras-test install-test fleet ui lint model benchmark constraints
 
 demo: $(VENV)/.openai
 	$(BIN)/python -m demo $(if $(EXIT),--exit) $(if $(PORT),--port $(PORT))
@@ -26,6 +26,9 @@ system-test: $(VENV)/.system-test
 # Needs bubblewrap and git, and downloads a small embedding model.
 extras-test: .venv-extras/.installed .venv-upstream/.installed
 	.venv-extras/bin/python -m pytest $(or $(ARGS),tests/extras)
+
+install-test:
+	$(PYTHON) -m scripts.install_check $(CONSTRAINTS)
 
 fleet: $(VENV)/.system-test
 	$(BIN)/python -m benchmarks.fleet $(ARGS)

@@ -171,3 +171,6 @@ def test_a_misspelt_quoted_column_is_not_taken_for_a_string():
     assert (
         "Unit Prize" in call("check_query", {"sql": 'SELECT SUM("Unit Prize") FROM "Order Items"'})["error"]
     )
+    assert "no such column: Unit Prize" in call(
+        "query", {"sql": 'SELECT SUM("Unit Prize") FROM "Order Items"'}
+    )

@@ -1,4 +1,4 @@
-"""What users stored with a release opens whole. The journal's sample is replayed in test_durable."""
+"""What users stored with a release opens whole. Journals and indexes are opened beside their own tests."""
 
 import json
 from importlib import import_module

@@ -10,6 +10,7 @@ from airflow_triage.records.decision import DecisionRecord, UsageRecord
 
 KEY_PREFIX = "triage.decision."
 USAGE_KEY_PREFIX = "triage.usage."
+PAUSE_KEY = "triage.paused_run"
 
 
 def save_record(record: DecisionRecord | UsageRecord, store: Any) -> None:

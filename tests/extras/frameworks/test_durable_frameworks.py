@@ -1,6 +1,7 @@
 """Retries of `run_durably` and `invoke_durably`, with Airflow's own accessor of the task state store."""
 
 import asyncio
+import json
 import secrets
 from datetime import date
 from functools import partial
@@ -67,6 +68,14 @@ def test_a_retry_repeats_no_completed_step_and_success_leaves_nothing(ask, model
     assert model.requests[2] == model.requests[1] | _volatile(model.requests[2])
     assert len(model.tool_results) == 3
     assert worker.stored == {}
+
+
+@pytest.mark.parametrize(("name", "run"), [("openai_agents", on_chat), ("strands", on_strands)])
+def test_steps_of_format_one_still_replay(name, run, attempt, model, depot, worker, request):
+    worker.stored = json.loads((request.config.rootpath / f"tests/stored/{name}_1.json").read_text())
+    model.play("Done")
+    assert attempt(partial(run, model.url, depot)) == "Done"
+    assert (depot.calls, model.tool_results) == ([], ["0 vans"])
 
 
 def _volatile(request):

@@ -167,6 +167,11 @@ def test_a_missing_or_half_written_index_is_named(build, search, index, name):
             search()
 
 
+def test_an_index_of_format_one_is_still_searched(search, request):
+    best, _ = search(index_persist_dir=str(request.config.rootpath / "tests/stored/index_1"))
+    assert best["text"] == DOCUMENTS[0]["text"]
+
+
 def test_an_index_of_a_later_format_is_refused(build, search, index):
     build()
     (index / "airflow_triage.json").write_text('{"version": 2}')

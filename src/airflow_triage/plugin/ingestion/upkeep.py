@@ -14,11 +14,11 @@ from airflow_triage.plugin.settings import DAY, HOUR, retention_start
 from airflow_triage.plugin.store import tables
 from airflow_triage.plugin.store.airflow_tables import STATE_STORE, state_of_ended_tasks
 from airflow_triage.plugin.store.database import reading, writing
+from airflow_triage.records.state_store import PAUSE_KEY
 
 # Pages use hourly counters for at most three days.
 _HOURLY_DAYS = 4
 _BATCH = 2000
-_PAUSE_KEY = "triage.paused_run"
 
 
 def recheck_pending(after: float) -> float:
@@ -41,7 +41,7 @@ def recheck_pending(after: float) -> float:
 def drop_abandoned_pauses() -> None:
     """An agent's paused conversation never expires, and no worker runs if its task is marked by hand."""
     with reading() as connection:
-        ids = state_of_ended_tasks(connection, _PAUSE_KEY)[:_BATCH]
+        ids = state_of_ended_tasks(connection, PAUSE_KEY)[:_BATCH]
     if ids:
         # The age spares a row that its task, cleared meanwhile, has written again.
         is_old = STATE_STORE.c.updated_at < datetime.now(UTC) - timedelta(hours=1)

@@ -23,13 +23,14 @@ from airflow_triage.provider.masking import mask_secrets
 from airflow_triage.provider.operators._agent_parts import build_agent, read_history
 from airflow_triage.provider.review import outputs, questions
 from airflow_triage.provider.review.questions import APPROVE, CHANGE, REJECT, Answer, Question
+from airflow_triage.records.state_store import PAUSE_KEY
 
 if TYPE_CHECKING:
     from pydantic_ai import AgentRunResult
 
     from airflow_triage.provider.operators.agent import AgentOperator
 
-_PAUSE_KEY, _ANSWERS_KEY = "triage.paused_run", "triage.answers"
+_ANSWERS_KEY = "triage.answers"
 _REASON = {
     "value": "",
     "description": "Unless you approve, the agent reads this: why not, or what to change.",
@@ -70,13 +71,13 @@ class Conversation:
         )
 
     def resume(self, question: str, event: dict[str, Any], state: dict[str, Any]) -> Any:
-        stored = self.store.get(_PAUSE_KEY)
+        stored = self.store.get(PAUSE_KEY)
         try:
             answer = questions.read_answer(self.context, question, event, state)
         except Exception:
-            self.store.delete(_PAUSE_KEY)
+            self.store.delete(PAUSE_KEY)
             raise
-        self.store.delete(_PAUSE_KEY)
+        self.store.delete(PAUSE_KEY)
         if _digest(stored) != state["digest"]:
             raise ToolApprovalError(
                 "The paused conversation was changed or deleted. A retry starts it again."
@@ -161,7 +162,7 @@ class Conversation:
             self.task.log.info("Answered in an earlier try: %s", question.subject)
             return self._apply(stop, msgspec.convert(answer, Answer))
         stored = msgspec.json.encode(stop).decode()
-        self.store.set(_PAUSE_KEY, stored, retention=NEVER_EXPIRE)
+        self.store.set(PAUSE_KEY, stored, retention=NEVER_EXPIRE)
         spent = dump_usage(self.task._spent) if self.task._spent else None
         state = {"digest": _digest(stored), "toolset_ids": self.toolset_ids, "spent": spent}
         return questions.ask(self.context, question, state)

@@ -26,6 +26,11 @@ class SQLite(EnforcingSession):
         if statement.fence:
             self._authorize(statement, statement.fence)
 
+    def _execute(self, statement: Statement) -> None:
+        if '"' in statement.text and not statement.text.lstrip().upper().startswith("EXPLAIN"):
+            self._explain(statement.text)
+        super()._execute(statement)
+
     def _explain(self, text: str) -> None:
         # SQLite takes a misspelt "name" for a string, but never a misspelt `name`.
         for token in reversed(tokenize(text, "sqlite")):
