@@ -21,7 +21,11 @@ def get(airflow):
 
     def is_settled():
         totals = get("summary", dag_id="unguarded")["totals"]
-        return (totals["failures"], totals["would_avoid_retries"]) == (7, 2)
+        # A last try's record comes before its end, which the next pass of ingestion sees.
+        pending = airflow.query(
+            "SELECT 1 FROM triage_failure WHERE outcome = 'pending' AND dag_id = 'policies'"
+        )
+        return (totals["failures"], totals["would_avoid_retries"], pending) == (7, 2, [])
 
     wait_for(is_settled, "the failures to show", 10)
     return get
