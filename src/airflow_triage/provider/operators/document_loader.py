@@ -12,7 +12,6 @@ from airflow_triage.heap import without_gc
 from airflow_triage.provider.checks import at_least, one_of
 from airflow_triage.provider.documents import Options, Part, UnreadableDocumentError, too_large
 from airflow_triage.provider.documents.finding import dotted, find_files
-from airflow_triage.provider.documents.parsers import parse
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -152,6 +151,8 @@ class DocumentLoaderOperator(BaseOperator):
         return characters
 
     def _parts(self, path: Any, options: Options) -> Iterator[Part]:
+        from airflow_triage.provider.documents.parsers import parse
+
         # Outside the `try`: a fault of the storage keeps its type for the retry policy, and is never skipped.
         data = bytes(self.source_bytes or b"") if path is None else self._read(path)
         try:
