@@ -306,10 +306,10 @@ def test_without_a_block_the_sandbox_goes_with_its_tools(backend):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: SandboxSpec(allow_egress_to="pypi.org"), "must be a list"),
-        (lambda: SandboxSpec(allow_egress_to=["https://pypi.org"]), "host names"),
+        (lambda: SandboxSpec(allow_egress_to="example.com"), "must be a list"),
+        (lambda: SandboxSpec(allow_egress_to=["https://example.com"]), "host names"),
         (lambda: SandboxSpec(allow_egress_to_cidrs=["0.0.0.0/0"]), "ranges"),
-        (lambda: SandboxSpec(allow_egress_to=["pypi.org"], block_network=False), "allows everything"),
+        (lambda: SandboxSpec(allow_egress_to=["example.com"], block_network=False), "allows everything"),
         (lambda: SandboxSpec(env={"PORT": 80}), "must be a string"),
         (lambda: SandboxSpec(env={"A": "x" * 130_000}), "at most 120,000 bytes"),
         (lambda: SandboxToolset(Counted(), spec={"env": {}}), "must be a SandboxSpec"),

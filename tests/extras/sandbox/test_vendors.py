@@ -14,7 +14,7 @@ from airflow_triage.provider.sandbox import SandboxError, SandboxSpec, SandboxTe
 from airflow_triage.provider.toolsets import SandboxToolset
 from tests.extras.sandbox.http_vendors import KEY
 
-HOSTS, RANGES = {"allow_egress_to": ["pypi.org"]}, {"allow_egress_to_cidrs": ["203.0.113.7/32"]}
+HOSTS, RANGES = {"allow_egress_to": ["example.com"]}, {"allow_egress_to_cidrs": ["203.0.113.7/32"]}
 OPEN, OWNER = {"block_network": False}, {"owner": "me"}
 
 
@@ -51,7 +51,7 @@ def test_allow_lists_and_sizes_reach_each_vendor(backends, machines, start):
     start(backends["openshell"](image="mine"), **HOSTS)
     start(backends["sbx"](cpus=1), allow_egress_to=["a.org", "*.b.org"])
     boat, islo, modal, opensandbox, openshell, sbx = machines.requests
-    both = ["pypi.org", "203.0.113.7/32"]
+    both = ["example.com", "203.0.113.7/32"]
     assert boat["network"] == {"mode": "allow", "allow": both, "inbound": "boat-only"}
     assert [boat[key] for key in ("noEnv", "snapshots", "monitoring", "ttlSeconds")] == [
         True,
@@ -68,7 +68,7 @@ def test_allow_lists_and_sizes_reach_each_vendor(backends, machines, start):
     assert [rule["target"] for rule in opensandbox["networkPolicy"]["egress"]] == both
     assert (opensandbox["resourceLimits"]["memory"], opensandbox["timeout"]) == ("1Gi", 3600)
     [endpoint] = openshell.spec.policy.network_policies["airflow-egress"].endpoints
-    assert (endpoint.host, endpoint.ports, openshell.spec.template.image) == ("pypi.org", [443], "mine")
+    assert (endpoint.host, endpoint.ports, openshell.spec.template.image) == ("example.com", [443], "mine")
     assert openshell.spec.template.resources["limits"]["memory"] == "2Gi"
     assert (sbx["allowed"], sbx["cpus"], sbx["memory"]) == (["*.b.org", "a.org"], "1", "2g")
 

@@ -16,7 +16,7 @@ class SandboxSpec:
 
     :param env: The variables that commands see. The model can read them.
     :param block_network: Allow no connection, except to what the two lists name.
-    :param allow_egress_to: Host names, such as `pypi.org` or `*.pythonhosted.org`.
+    :param allow_egress_to: Host names, such as `example.com` or `*.example.org`.
     :param allow_egress_to_cidrs: IPv4 ranges, such as `203.0.113.0/24`.
     :param owner: Who may attach to the sandbox from another task; see `dag_run_owner`.
     """
@@ -35,7 +35,7 @@ class SandboxSpec:
                 raise ValueError(f"env[{name!r}] must be a string without NUL characters.")
             if len(f"{name}={value}".encode(errors="replace")) > MAX_ARGUMENT_BYTES:
                 raise ValueError(f"env[{name!r}] may have at most {MAX_ARGUMENT_BYTES:,} bytes. Use a file.")
-        _check_list("allow_egress_to", self.allow_egress_to, _is_host, "host names such as 'pypi.org'")
+        _check_list("allow_egress_to", self.allow_egress_to, _is_host, "host names such as 'example.com'")
         _check_list(
             "allow_egress_to_cidrs", self.allow_egress_to_cidrs, _is_range, "ranges such as '203.0.113.0/24'"
         )
