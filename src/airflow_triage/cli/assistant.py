@@ -22,14 +22,14 @@ def answer(prepare: Callable[[Asker], Job], output: str, as_text: Callable[[Any]
         with logs_aside():
             with without_gc(lasting=True):
                 job = prepare(Asker(getpass.getuser(), lambda right: True))
-            result = msgspec.to_builtins(job(lambda stage, text: remark(harmless(text))))
+            result = msgspec.json.decode(msgspec.json.encode(job(lambda _, text: remark(harmless(text)))))
     except ValidationError as error:
         faults = (": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
         raise ValueError("; ".join(faults).replace("Value error, ", "")) from None
     except LookupError as error:
         raise ValueError(str(error)) from error
     if output in ("json", "yaml"):
-        show(msgspec.json.decode(msgspec.json.encode(result)), output)
+        show(result, output)
     else:
         print(as_text(result))
     return result

@@ -101,6 +101,9 @@ def _read_bytes(path: str | Path) -> bytearray:
 
 def _check_row_count(text: str, labelled: bool) -> None:
     """Count first, since that is far quicker than reading the rows."""
+    # Each row is a line or an object, so an ordinary file need not be parsed twice.
+    if text.count("\n") + text.count("{") < MAX_ROWS:
+        return
     sound = takewhile(lambda record: not isinstance(record[1], FileError), _records(text, labelled))
     if next(islice(sound, MAX_ROWS, None), None):
         raise FileError(f"it has more than {MAX_ROWS:,} rows. Split it.")
